@@ -1,0 +1,3 @@
+from threem.cli import main
+
+raise SystemExit(main())

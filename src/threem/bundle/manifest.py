@@ -1,0 +1,117 @@
+"""`model.json`, and where a model's folder is. Reading either needs no PyTorch."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from threem.config import Config, Record
+from threem.errors import ConfigError, ModelError, SetupError, suggest
+from threem.files import StrPath, write_file
+from threem.text.styles import FACTUAL
+from threem.text.vocabulary import Habit
+from threem.version import __version__
+
+FORMAT_VERSION = 1
+MANIFEST, VOCABULARY, WEIGHTS = FILES = ("model.json", "vocabulary.json", "weights.safetensors")
+BUNDLED = Path(__file__).parent.parent / "bundled"
+DEFAULT_MODEL = "flickrstyle-3m"
+
+
+class Style(Record):
+    name: str
+    captions: int  # in the training split
+    habit: Habit
+
+
+class Epoch(Record):
+    epoch: int
+    loss: float
+    cider: float | None  # on validation, the mean over styles; None where there are too few photos
+
+
+class Provenance(Record):
+    data: str
+    format: str
+    photos: int
+    captions: int
+    fingerprint: str
+    epoch: int = 0  # the one whose weights are saved
+    history: tuple[Epoch, ...] = ()
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    threem_version: str = __version__
+    config: Config
+    styles: tuple[Style, ...] = Field(min_length=1)
+    pooled_width: int
+    grid_width: int
+    trained_on: Provenance
+    terms: tuple[str, ...] = ()
+    scores: dict[str, Any] | None = None  # as `threem evaluate --format json` gives them
+
+    @property
+    def style_names(self) -> list[str]:
+        return [style.name for style in self.styles]
+
+    @property
+    def neutral(self) -> int:
+        """The neutral style's id: that of `factual`, or else one more id, trained on a share of all the captions."""
+        names = [name.casefold() for name in self.style_names]
+        return names.index(FACTUAL) if FACTUAL in names else len(names)
+
+
+def bundled_models() -> list[str]:
+    return sorted(path.parent.name for path in BUNDLED.glob(f"*/{MANIFEST}"))
+
+
+def find_model(model: StrPath | None) -> Path:
+    """A bundled name, then a folder, then a Hugging Face repository."""
+    name = DEFAULT_MODEL if model is None else model
+    if name in bundled_models():
+        return BUNDLED / name
+    path = Path(name).expanduser()
+    if path.exists():
+        return path.parent if path.name in FILES and path.is_file() else path
+    problem = f"There is no model {str(name)!r}: it is neither a folder nor a bundled name."
+    if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not path.parent.exists():
+        from threem.vision.hub import fetch
+
+        try:
+            return fetch(name, list(FILES))
+        except SetupError as error:
+            raise ModelError(f"{problem} {error}") from error
+    raise ModelError(f"{problem} {suggest(str(name), bundled_models())}")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise ModelError(f"{path.parent} is not a saved model: it has no {path.name}.") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise ModelError(f"{path} is damaged: {error}.") from error
+
+
+def check_version(path: Path, content: Any, newest: int) -> None:
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise ModelError(f"{path} is damaged, or not threem's: it has no format_version.")
+    if version > newest:
+        raise ModelError(f"{path} is in format {version}, newer than this threem reads ({newest}). Upgrade threem.")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    content = read_json(folder / MANIFEST)
+    check_version(folder / MANIFEST, content, FORMAT_VERSION)
+    try:
+        return Manifest.checked(content)
+    except ConfigError as error:
+        raise ModelError(f"{folder / MANIFEST} is damaged. {error}") from error
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_file(folder / MANIFEST, json.dumps(manifest.model_dump(mode="json"), indent=1) + "\n")

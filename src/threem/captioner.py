@@ -1,0 +1,214 @@
+"""Photo and style in, caption out."""
+
+import hashlib
+import itertools
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from threem.bundle.manifest import Manifest, find_model
+from threem.bundle.saved import Model
+from threem.config import DecodingConfig
+from threem.decoding.guidance import Guided
+from threem.decoding.interface import Hypothesis, Lexicon, State
+from threem.decoding.search import search
+from threem.decoding.whole_words import lexicon_of
+from threem.errors import ConfigError, ModelError, PhotoError
+from threem.files import StrPath
+from threem.models.base import Inputs
+from threem.runtime import Runtime
+from threem.text.styles import find_style
+from threem.vision.extractor import BATCH, Extractor
+from threem.vision.features import PhotoFeatures
+from threem.vision.photos import Photo, photo_name, photos_under
+
+HANDFUL = 8  # the styles that a model with many speaks when none is asked for
+ROWS = 512  # beams in one search
+
+
+@dataclass(frozen=True)
+class Caption:
+    text: str
+    style: str
+    logprob: float  # the mean over its tokens and its end, under the distribution that was searched
+    finished: bool  # False: it ran into the length limit
+    image: str | None = None  # the path, where the photo was given as one
+    index: int = 0  # the photo's position among those given
+
+    def __str__(self) -> str:
+        return self.text
+
+    def as_record(self) -> dict[str, Any]:
+        """One line of `threem caption --format jsonl`."""
+        record = {"image": self.image, "style": self.style, "caption": self.text}
+        return record | {"logprob": round(self.logprob, 4), "finished": self.finished}
+
+
+class Captioner:
+    """A loaded model. It keeps no state between calls, so threads may share it.
+
+    `**decoding` is any of `beam`, `n`, `sample`, `seed`, `temperature`, `strength`, `max_words`, `ban` and
+    `block_trigrams`. What is left out comes from the model's own defaults.
+    """
+
+    def __init__(self, model: Model, runtime: Runtime) -> None:
+        self._model, self._runtime = model, runtime
+        model.network.to(runtime.device)
+
+    @classmethod
+    def load(cls, model: StrPath | None = None, *, device: str = "auto", precision: str = "auto") -> Self:
+        """The default model, or a bundled name, a folder, or a Hugging Face repository."""
+        return cls(Model.load(find_model(model)), Runtime.choose(device, precision))
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._model.manifest
+
+    @property
+    def styles(self) -> list[str]:
+        return self.manifest.style_names
+
+    def caption(self, photo: Photo, style: str | None = None, **decoding: Any) -> Caption:
+        """The best caption of a path, bytes or a PIL image. With no style: `factual`, or else the model's first."""
+        if isinstance(name := photo_name(photo), str) and Path(name).is_dir():
+            raise PhotoError(f"{name} is a folder; caption_many reads those.")
+        style = self.styles[self.manifest.neutral % len(self.styles)] if style is None else style
+        return next(self.caption_many([photo], [style], **decoding))
+
+    def caption_many(
+        self,
+        photos: Iterable[Photo] | Photo,
+        styles: Iterable[str] | str | None = None,
+        *,
+        on_error: Callable[[PhotoError], object] | None = None,
+        **decoding: Any,
+    ) -> Iterator[Caption]:
+        """Captions photo by photo and style by style, batched and lazy. A folder stands for the photos in it.
+
+        A photo that cannot be read raises `PhotoError`, unless `on_error` takes it; then the rest go on.
+        """
+        names, options = self.find_styles(styles), self.decoding(**decoding)
+        given = [photos] if isinstance(photos, Photo) else photos
+        return self._stream(enumerate(_expand(given)), names, options, on_error)
+
+    def find_styles(self, styles: Iterable[str] | str | None = None) -> list[str]:
+        """The model's own names for these styles; or, for none, those that it speaks by default."""
+        asked = [styles] if isinstance(styles, str) else list(styles or ())
+        if asked:
+            return list(dict.fromkeys(find_style(style, self.styles) for style in asked))
+        commonest = sorted(self.manifest.styles, key=lambda style: -style.captions)[:HANDFUL]
+        return [style.name for style in self.manifest.styles if style in commonest]
+
+    def decoding(self, **changes: Any) -> DecodingConfig:
+        """The model's decoding settings with these changes, checked."""
+        options = self.manifest.config.decoding.but(**changes)
+        lexicon_of(self._model.vocabulary, options.ban)
+        return options.but(max_words=options.max_words or self.manifest.config.text.max_words)
+
+    def caption_features(
+        self, photos: Sequence[PhotoFeatures], wanted: Sequence[tuple[int, str]], options: DecodingConfig
+    ) -> list[list[Caption]]:
+        """`options.n` captions for each (position in `photos`, style), from features that are made already."""
+        self._check_widths(photos)
+        ids = {name: index for index, name in enumerate(self.styles)}
+        draws = options.n if options.sample else 1
+        rows = [(photo, ids[style], draw) for photo, style in wanted for draw in range(draws)]
+        lexicon = lexicon_of(self._model.vocabulary, options.ban)
+        found: dict[tuple[int, int, int], list[Hypothesis]] = {}
+        with torch.inference_mode():
+            encoded = self._model.network.encode(Inputs.of(photos, self._model.vocabulary, self._runtime.device))
+            # Pushing the neutral style away from itself would only double its rows.
+            for strength in {1.0, options.strength}:
+                alike = [row for row in rows if (1.0 if row[1] == self.manifest.neutral else options.strength) == strength]
+                for part in _batches(alike, max(1, ROWS // options.beam)):
+                    seeds = [_seed(options, photos[photo], style, draw) for photo, style, draw in part]
+                    results = self._search(encoded, part, seeds, lexicon, options.but(strength=strength))
+                    found.update(zip(part, results, strict=True))
+        return [
+            [
+                self._caption(hypothesis, ids[style], photo)
+                for draw in range(draws)
+                for hypothesis in found[photo, ids[style], draw][: options.n // draws]
+            ]
+            for photo, style in wanted
+        ]
+
+    def _search(
+        self, encoded: Any, rows: list[tuple[int, int, int]], seeds: list[int], lexicon: Lexicon, options: DecodingConfig
+    ) -> list[list[Hypothesis]]:
+        network, device = self._model.network, self._runtime.device
+        photo, style, _ = torch.tensor(rows, device=device).T
+        if options.strength == 1:
+            state: State = network.start(encoded, photo, style)
+        else:
+            both = torch.cat([style, torch.full_like(style, self.manifest.neutral)])
+            state = Guided(network.start(encoded, photo.repeat(2), both), len(rows), options.strength)
+        assert options.max_words, "`decoding` fills it in"
+        found = search(state, seeds, lexicon, options, options.max_words, device)
+        if not all(found):
+            raise ConfigError("The model finds no caption: its weights are not finite, or too many words are banned.")
+        return found
+
+    def _caption(self, hypothesis: Hypothesis, style: int, photo: int) -> Caption:
+        voice = self.manifest.styles[style]
+        text = self._model.vocabulary.decode(hypothesis.tokens, voice.habit)
+        return Caption(text, voice.name, hypothesis.logprob, hypothesis.finished, index=photo)
+
+    def _stream(
+        self,
+        photos: Iterable[tuple[int, Photo]],
+        styles: list[str],
+        options: DecodingConfig,
+        on_error: Callable[[PhotoError], object] | None,
+    ) -> Iterator[Caption]:
+        for batch in _batches(photos, BATCH):
+            results = self._extractor.extract([photo for _, photo in batch])
+            good = [result for result in results if isinstance(result, PhotoFeatures)]
+            wanted = list(itertools.product(range(len(good)), styles))
+            answers = iter(self.caption_features(good, wanted, options) if good else ())
+            for (index, photo), result in zip(batch, results, strict=True):
+                if isinstance(result, PhotoFeatures):
+                    for caption in itertools.chain.from_iterable(itertools.islice(answers, len(styles))):
+                        yield replace(caption, image=photo_name(photo), index=index)
+                elif on_error:
+                    on_error(result)
+                else:
+                    raise result
+
+    def _check_widths(self, photos: Sequence[PhotoFeatures]) -> None:
+        expected = (self.manifest.pooled_width, self.manifest.grid_width)
+        for photo in photos if self.manifest.config.model.use_visual else ():
+            if (found := (len(photo.pooled), photo.grid.shape[1])) != expected:
+                raise ModelError(f"The model was trained on features of width {expected}, and these have {found}.")
+
+    @cached_property
+    def _extractor(self) -> Extractor:
+        return Extractor(self.manifest.config, self._runtime)
+
+
+def _expand(photos: Iterable[Photo]) -> Iterator[Photo]:
+    for photo in photos:
+        if not isinstance(photo, Photo):
+            raise TypeError(f"A photo is a path, bytes or a PIL image, not {type(photo).__name__}.")
+        name = photo_name(photo)
+        yield from photos_under(Path(name)) if name and Path(name).is_dir() else [photo]
+
+
+def _batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    stream = iter(items)
+    while batch := list(itertools.islice(stream, size)):
+        yield batch
+
+
+def _seed(options: DecodingConfig, photo: PhotoFeatures, style: int, draw: int) -> int:
+    """A sample depends on the seed, the photo and the style, and not on the other photos of the call."""
+    if options.seed is None:
+        return secrets.randbits(32)
+    # Not the features' own bits, whose last places can differ with the batch that they were made in.
+    strongest = photo.pooled.argmax() if len(photo.pooled) else 0
+    return int.from_bytes(hashlib.sha256(f"{options.seed} {style} {draw} {strongest} {photo.dense}".encode()).digest()[:4])

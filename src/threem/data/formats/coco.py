@@ -1,0 +1,24 @@
+"""COCO's references. Its results are a JSON table of `image_id` and `caption`."""
+
+from threem.data.records import Dataset, Row
+from threem.data.source import Source, text_of
+from threem.errors import first_few
+
+
+def read_file(source: Source) -> Dataset | None:
+    if not (isinstance(source.json, dict) and "annotations" in source.json):
+        return None
+    images = {text_of(image["id"]): image for image in source.json.get("images", [])}
+    rows, unlisted = [], []
+    for annotation in source.json["annotations"]:
+        key = text_of(annotation["image_id"])
+        if images and key not in images:
+            unlisted.append(key)
+        image = images.get(key, {})
+        name, split = text_of(image.get("file_name")) or key, text_of(image.get("split"))
+        style = text_of(annotation.get("style") or annotation.get("personality"))
+        rows.append(Row(name, text_of(annotation["caption"]), style, split, annotation["image_id"]))
+    if unlisted:
+        source.notes.append(f"{len(unlisted):,} captions have an id that `images` lacks: {first_few(unlisted)}.")
+    folder = source.path.absolute().parent
+    return source.dataset("COCO", rows, *((folder, folder.parent) if folder.name == "annotations" else (folder,)))

@@ -1,0 +1,24 @@
+"""Hugging Face's imagefolder: a metadata table at the root, or in each split's folder."""
+
+import posixpath
+
+from threem.data.formats import table
+from threem.data.records import SPLIT_NAMES, Dataset
+from threem.data.source import Source, files_named
+
+
+def read_folder(source: Source) -> Dataset | None:
+    files = files_named(source.path, ("metadata.jsonl", "metadata.csv"), depth=2)
+    if not files:
+        return None
+    if len({file.parent for file in files}) < len(files):
+        raise source.error("it has both metadata.jsonl and metadata.csv in one folder. Name the one to read.")
+    rows = []
+    for file in files:
+        part, folder = source.open(file), file.parent.relative_to(source.path).as_posix()
+        found = table.read_json(part) or table.read_delimited(part)
+        for row in found.rows if found else []:
+            image = posixpath.join(folder, row.image.replace("\\", "/"))
+            split = next((name for name in image.lower().split("/")[:-1] if name in SPLIT_NAMES), "")
+            rows.append(row._replace(image=image, split=row.split or split))
+    return source.dataset("imagefolder", rows)

@@ -1,0 +1,39 @@
+"""PERSONALITY-CAPTIONS in ParlAI's layout."""
+
+from threem.data.records import SPLIT_NAMES, Dataset, Row
+from threem.data.source import Source, files_named, text_of
+
+TERMS = "PERSONALITY-CAPTIONS (Shuster et al. 2019): its own terms, and those of its YFCC100M photos."
+NOT_CAPTIONS = ("[DISCONNECT]", "[TIMEOUT]", "[RETURNED]")
+TRAIT_NAMES = {"Earnest": "Earnest (Enthusiastic)"}
+NOT_A_TRAIT = "Crude"
+
+
+def read_folder(source: Source) -> Dataset | None:
+    names = ("train.json", "val.json", "valid.json", "test.json")
+    files = sorted(files_named(source.path, names, depth=1), key=lambda file: names.index(file.name.lower()))
+    rows = [row for file in files if (part := read_file(source.open(file))) for row in part.rows]
+    return source.dataset("PERSONALITY-CAPTIONS", rows, terms=TERMS) if rows else None
+
+
+def read_file(source: Source) -> Dataset | None:
+    records = source.json
+    first = records[0] if isinstance(records, list) and records else None
+    if not (isinstance(first, dict) and {"image_hash", "personality", "comment"} <= first.keys()):
+        return None
+    split, rows, dropped = SPLIT_NAMES.get(source.path.stem.lower(), ""), [], 0
+    for record in records:
+        image, trait = text_of(record["image_hash"]), text_of(record["personality"])
+        # `candidates` and `500_candidates` are options for retrieval, not references.
+        for comment in map(text_of, [record["comment"], *(record.get("additional_comments") or [])]):
+            if comment.strip() in NOT_CAPTIONS:
+                dropped += 1
+            else:
+                rows.append(Row(f"{image}.jpg", comment, TRAIT_NAMES.get(trait, trait), split, image))
+    if dropped:
+        source.notes.append(f"Dropped {dropped:,} rows of {source.path.name} that read {', '.join(NOT_CAPTIONS)}.")
+    kept = [row for row in rows if row.style != NOT_A_TRAIT]
+    if len(kept) < len(rows):
+        count = len(rows) - len(kept)
+        source.notes.append(f"Dropped {count:,} rows of {source.path.name}: {NOT_A_TRAIT} is not one of the 215 traits.")
+    return source.dataset("PERSONALITY-CAPTIONS", kept, terms=TERMS)

@@ -1,0 +1,19 @@
+"""Text alone: one sentence a line, for a style that has no photos."""
+
+import re
+
+from threem.data.records import Dataset, Row
+from threem.data.source import Source
+from threem.vision.photos import SUFFIXES
+
+_PHOTO_NAME = re.compile(rf"\w({'|'.join(map(re.escape, sorted(SUFFIXES)))})\b", re.IGNORECASE)
+
+
+def read_file(source: Source) -> Dataset:
+    lines = [line for line in source.lines if line.strip()]
+    if 2 * sum(bool(_PHOTO_NAME.search(line)) for line in lines) > len(lines) // 2:
+        raise source.error(
+            "its lines name photos, but it has no header that says which column is which. "
+            "Add one such as image,style,caption, or name the columns with --column caption=NAME --column image=NAME."
+        )
+    return source.dataset("text", [Row("", line) for line in lines])

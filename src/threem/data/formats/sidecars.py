@@ -1,0 +1,52 @@
+"""Photos with captions beside them: `beach.txt`, `beach.caption` or `beach.STYLE.txt`, a caption a line."""
+
+import os
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from threem.data.records import SPLIT_NAMES, Dataset, Row
+from threem.data.source import Source, visible
+from threem.errors import first_few
+from threem.vision.photos import is_photo_name, photos_under
+
+
+def read_folder(source: Source) -> Dataset | None:
+    folders: defaultdict[Path, list[Path]] = defaultdict(list)
+    for photo in photos_under(source.path):
+        folders[photo.parent].append(photo)
+    rows, bare, shared = [], [], []
+    for folder, photos in folders.items():
+        stems = Counter(photo.stem for photo in photos)
+        sidecars = _sidecars(folder, set(stems))
+        parts = (Path(os.path.abspath(source.path)).name, *folder.relative_to(source.path).parts)
+        split = next((part for part in parts[1:] if part.lower() in SPLIT_NAMES), "")
+        voice = source.options.style or next((part for part in reversed(parts) if part != split), "")
+        for photo in photos:
+            image = photo.relative_to(source.path).as_posix()
+            own = sidecars.get(photo.name) or sidecars.get(photo.stem, [])
+            if not own:
+                bare.append(image)
+            elif stems[photo.stem] > 1 and photo.name not in sidecars:
+                shared.append(image)
+            for file, style in own:
+                lines = [line for line in source.open(file).lines if line.strip()] or [""]
+                rows += [Row(image, line, style or voice, split) for line in lines]
+    if not rows:
+        return None
+    if bare:
+        source.notes.append(f"{len(bare):,} photos have no sidecar: {first_few(bare)}.")
+    if shared:
+        source.notes.append(f"{len(shared):,} photos share a sidecar with one of the same stem: {first_few(shared)}.")
+    return source.dataset("sidecars", rows)
+
+
+def _sidecars(folder: Path, stems: set[str]) -> dict[str, list[tuple[Path, str]]]:
+    """Each photo stem's (or full name's) caption files, with the style that their names carry."""
+    found: defaultdict[str, list[tuple[Path, str]]] = defaultdict(list)
+    for file in visible(folder):
+        if file.suffix.lower() in (".txt", ".caption"):
+            owner, _, style = file.stem.rpartition(".")
+            if file.stem in stems or is_photo_name(file.stem):
+                owner, style = file.stem, ""
+            found[owner].append((file, style))
+    return found

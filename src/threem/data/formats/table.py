@@ -1,0 +1,152 @@
+"""Tables: CSV and its kin, xlsx, JSON Lines and JSON arrays."""
+
+import csv
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from threem.data.formats.columns import candidates, find_columns, plain_name
+from threem.data.records import Dataset, Row
+from threem.data.source import Source, text_of
+from threem.errors import DataError, SetupError
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN = 30  # rows; a title and notes may stand above it
+# `threem caption --format csv` puts an apostrophe before what a spreadsheet would run as a formula.
+_GUARD = re.compile(r"^'(?='*[=+\-@])")
+
+Lines = Iterable[tuple[int, Sequence[Any]]]  # numbered rows of cells
+
+
+def read_json(source: Source) -> Dataset | None:
+    if source.json is None:
+        return None
+    records = source.json if isinstance(source.json, list) else [source.json]
+    if not all(isinstance(record, dict) for record in records):
+        raise source.error("a JSON table is a list of objects, each with an image and a caption.")
+    spellings = {plain_name(key): key for record in records for key in record}
+    if not spellings:
+        return source.dataset("table", [])
+    tidy = ({plain_name(key): value for key, value in record.items()} for record in records)
+    lines = ((number, [record.get(name) for name in spellings]) for number, record in enumerate(tidy, 1))
+    return source.dataset("table", _rows(source, list(spellings.values()), lines, "entry"))
+
+
+def read_workbook(source: Source) -> Dataset | None:
+    if source.bytes.startswith(b"\xd0\xcf\x11\xe0"):
+        raise source.error("it is an old or encrypted Excel file. Save it as .xlsx or CSV.")
+    if not source.bytes.startswith(b"PK\x03\x04"):
+        return None
+    try:
+        import openpyxl
+    except ImportError:
+        raise SetupError('Reading .xlsx needs the extra "excel": pip install ".[excel]" in threem\'s folder.') from None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(io.BytesIO(source.bytes), read_only=True, data_only=True)
+            sheets = {sheet.title: list(enumerate(sheet.iter_rows(values_only=True), 1)) for sheet in book.worksheets}
+    except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
+        raise source.error(f"it is an archive, and not a readable .xlsx workbook ({error}).") from error
+    tables = {name: found for name, lines in sheets.items() if (found := _find_header(source, lines))}
+    if not tables:
+        raise _no_header(source, [line for lines in sheets.values() for line in lines])
+    if len(tables) > 1:
+        raise source.error(f"the sheets {', '.join(tables)} each hold captions. Put them on one sheet.")
+    [(name, (_, start))] = tables.items()
+    return source.dataset("table", _below_header(source, sheets[name], start, "row"))
+
+
+def read_delimited(source: Source) -> Dataset | None:
+    named = re.match(r'"?sep=(.)"?[,;\t]*[\r\n]', source.text, re.IGNORECASE)
+    heads = {separator: _head(source, separator) for separator in (named[1] if named else SEPARATORS)}
+    found = {separator: header for separator, head in heads.items() if (header := _find_header(source, head))}
+    if not found:
+        if source.path.suffix.lower() in (".csv", ".tsv") or source.options.columns:
+            raise _no_header(source, max(heads.values(), key=lambda head: sum(len(cells) for _, cells in head)))
+        return None
+    separator = max(found, key=lambda each: found[each][0])
+    try:
+        lines = list(_split(source, separator, csv.QUOTE_MINIMAL))
+    except DataError:
+        if separator != "\t":
+            raise
+        lines = list(_split(source, separator, csv.QUOTE_NONE))  # most programs write TSV without quoting
+    rows = _below_header(source, lines, found[separator][1], "line")
+    unguarded = [row._replace(**{key: _GUARD.sub("", getattr(row, key)) for key in Row._fields[:3]}) for row in rows]
+    return source.dataset("table", unguarded)
+
+
+def _split(source: Source, separator: str, quoting: Any) -> Iterator[tuple[int, Sequence[Any]]]:
+    text = io.StringIO(source.text, newline="")
+    if quoting == csv.QUOTE_MINIMAL:  # padding after a closing quote is harmless, yet a strict reader refuses it
+        text = io.StringIO(re.sub(rf'(?<!")" +(?=[\r\n]|\Z|{re.escape(separator)} *")', '"', source.text), newline="")
+    reader, number = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True), 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise source.error(f"line {number} has a stray or unclosed quote, or a cell too long ({error}).") from error
+
+
+def _head(source: Source, separator: str) -> list[tuple[int, Sequence[Any]]]:
+    reader = csv.reader(io.StringIO(source.text[:100_000], newline=""), delimiter=separator, skipinitialspace=True)
+    return list(enumerate(itertools.islice(reader, HEADER_WITHIN), 1))
+
+
+def _find_header(source: Source, lines: Sequence[tuple[int, Sequence[Any]]]) -> tuple[int, int] | None:
+    """The row that names the most roles: how many, and its position."""
+    best = None
+    for position, (_, cells) in enumerate(lines[:HEADER_WITHIN]):
+        headers = [text_of(cell) for cell in cells]
+        roles = {role for role in ("image", "caption", "style", "split") if candidates(source, headers, role)}
+        if "caption" in roles and (position == 0 or len(headers) > 1) and (best is None or len(roles) > best[0]):
+            best = (len(roles), position)
+    return best
+
+
+def _no_header(source: Source, lines: Lines) -> DataError:
+    filled = [[text_of(cell) for cell in cells if text_of(cell).strip()] for _, cells in lines]
+    widest = max(filled[:HEADER_WITHIN], key=len, default=[])
+    return source.error(
+        f"found no header with a caption column; the likeliest row reads {', '.join(widest):.120}. "
+        "Add a header such as image,style,caption, or name the columns with --column caption=NAME --column image=NAME."
+    )
+
+
+def _below_header(source: Source, lines: Sequence[tuple[int, Sequence[Any]]], start: int, unit: str) -> list[Row]:
+    headers = [text_of(cell) for cell in lines[start][1]]
+    while not headers[-1].strip():
+        headers.pop()
+    return _rows(source, headers, (line for line in lines[start + 1 :] if line[1] != lines[start][1]), unit)
+
+
+def _rows(source: Source, headers: list[str], lines: Lines, unit: str) -> list[Row]:
+    columns = find_columns(source, headers)
+    ids = [place for place, header in enumerate(headers) if plain_name(header) == "imageid"]
+    rows, photoless = [], []
+    for number, cells in lines:
+        if any(text_of(cell).strip() for cell in cells[len(headers) :]):
+            raise source.error(
+                f"{unit} {number} has {len(cells)} cells and the header {len(headers)}. "
+                "Put quotes around a caption that holds the separator."
+            )
+        padded = [*cells, *[None] * len(headers)]
+        captions = padded[columns["caption"]]
+        try:
+            values = {role: text_of(padded[place]).strip() for role, place in columns.items() if role != "caption"}
+            texts = [text_of(caption) for caption in (captions if isinstance(captions, list) else [captions])]
+            image_id = text_of(padded[ids[0]]).strip() or None if ids else None
+        except TypeError as error:
+            raise source.error(f"{unit} {number}: {error}.") from error
+        image = values.get("image", "")
+        if image or ("image" not in columns and "".join(texts).strip()):
+            rows += [Row(image, text, values.get("style", ""), values.get("split", ""), image_id) for text in texts]
+        elif "".join(texts).strip():
+            photoless.append(number)
+    if photoless:
+        source.notes.append(f"Dropped {len(photoless):,} rows that name no photo, the first at {unit} {photoless[0]}.")
+    return rows

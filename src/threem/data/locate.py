@@ -1,0 +1,80 @@
+"""From the names in a data set to the photos on disk."""
+
+import logging
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from threem.data.formats.flickrstyle import short_name
+from threem.data.records import Dataset, Row
+from threem.errors import DataError, first_few
+from threem.vision.photos import is_photo_name
+
+log = logging.getLogger(__name__)
+
+DEPTH = 4  # folders below the data set that are searched for a name that is not an exact path
+
+
+def locate_photos(data: Dataset, rows: Iterable[Row]) -> dict[str, Path | None]:
+    """Each name's file, or None where there is none or more than one that it could mean."""
+    found: dict[str, Path | None] = {}
+    for image in dict.fromkeys(row.image for row in rows if row.image):
+        found[image] = next((path for folder in data.photo_folders if os.path.isfile(path := folder / image)), None)
+    if lost := [image for image, path in found.items() if path is None]:
+        index = _index(data.photo_folders)
+        for image in lost:
+            found[image] = _search(index, image)
+            if found[image] is None and data.format == "FlickrStyle10K":
+                found[image] = _search(index, short_name(image))
+    return found
+
+
+def require_photos(data: Dataset, rows: list[Row]) -> tuple[dict[str, Path], list[str]]:
+    """The photos that are there, and the names of those that are not. Most of them must be."""
+    located = locate_photos(data, rows)
+    if not located:
+        raise DataError(f"{data.path} is text alone, and this needs captions with their photos.")
+    missing = [image for image, path in located.items() if path is None]
+    if missing:
+        message = missing_message(data, missing, len(located))
+        if 2 * len(missing) > len(located):
+            raise DataError(message)
+        log.warning("%s They are left out.", message)
+    return {image: path for image, path in located.items() if path}, missing
+
+
+def missing_message(data: Dataset, missing: list[str], total: int) -> str:
+    return (
+        f"{len(missing):,} of {total:,} photos are missing under {data.photo_folders[0]}, or could be any of several "
+        f"files: {first_few(missing)}. --images names their folder."
+    )
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _index(folders: tuple[Path, ...]) -> dict[str, dict[Path, tuple[str, ...]]]:
+    """The photos under the folders, by name and by stem, each with the folders that lead to it."""
+    index: defaultdict[str, dict[Path, tuple[str, ...]]] = defaultdict(dict)
+    for folder in folders:
+        for parent, children, names in os.walk(os.path.abspath(folder), followlinks=True):
+            steps = tuple(map(_fold, Path(os.path.relpath(parent, folder)).parts))
+            children[:] = [c for c in children if len(steps) < DEPTH and not c.startswith(".") and c != "__MACOSX"]
+            for name in filter(is_photo_name, names):
+                for key in (name, os.path.splitext(name)[0]):
+                    index[_fold(key)].setdefault(Path(parent, name), steps)
+    return index
+
+
+def _search(index: dict[str, dict[Path, tuple[str, ...]]], image: str) -> Path | None:
+    """The one file whose path agrees with the name as far as both go. So `cats/1.jpg` is never `dogs/1.jpg`."""
+    *steps, name = PurePosixPath(_fold(image)).parts or ("",)
+    matches = [
+        path
+        for path, own in index.get(name, {}).items()
+        if all(mine == theirs for mine, theirs in zip(reversed(own), reversed(steps), strict=False))
+    ]
+    return matches[0] if len(matches) == 1 else None

@@ -1,0 +1,152 @@
+"""A file that a user brought: its bytes, its text in whatever encoding, and its JSON."""
+
+import codecs
+import gzip
+import json
+import re
+import zlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from threem.data.records import DataOptions, Dataset, Row
+from threem.errors import DataError
+
+MAX_BYTES = 2**30
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_LINE_BREAK = re.compile(r"\r*\n|\r")
+
+
+@dataclass
+class Source:
+    """A file or a folder. Sources opened from it share its options and its notes."""
+
+    path: Path
+    options: DataOptions = field(default_factory=DataOptions)
+    notes: list[str] = field(default_factory=list)
+
+    def open(self, path: Path) -> "Source":
+        return Source(path, self.options, self.notes)
+
+    def dataset(self, name: str, rows: list[Row], *photo_folders: Path, terms: str | None = None) -> Dataset:
+        folders = photo_folders or (self.path if self.path.is_dir() else self.path.parent,)
+        return Dataset(self.path, name, rows, folders, terms=terms)
+
+    def error(self, message: str) -> DataError:
+        return DataError(f"{self.path}: {message}")
+
+    @cached_property
+    def bytes(self) -> bytes:
+        try:
+            too_large = self.path.stat().st_size > MAX_BYTES
+            content = b"" if too_large else self.path.read_bytes()
+            if content.startswith(b"\x1f\x8b"):
+                with gzip.open(self.path) as packed:
+                    content = packed.read(MAX_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise DataError(f"Cannot read {self.path}: {getattr(error, 'strerror', None) or error}.") from error
+        if too_large or len(content) > MAX_BYTES:
+            raise self.error(f"it is over the limit of {MAX_BYTES >> 20:,} MB for one file.")
+        return content
+
+    @cached_property
+    def text(self) -> str:
+        encoding = self.options.encoding or _wide_encoding(self.bytes)
+        try:
+            text = self.bytes.decode(encoding or "utf-8")
+        except LookupError:
+            raise DataError(f"Unknown encoding {encoding!r}.") from None
+        except UnicodeError as error:
+            if encoding:
+                raise self.error(f"it is not {encoding} text: {error}.") from error
+            text = self._with_legacy_lines()
+        if "\0" in text:
+            raise self.error("it is not a text file.")
+        return text.replace("\ufeff", "").rstrip("\x1a")
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """Not `splitlines`, which also breaks at a form feed or U+2028 inside a caption."""
+        return _LINE_BREAK.split(self.text)
+
+    @cached_property
+    def json(self) -> Any:
+        """The file's JSON value, a list for JSON Lines, or None if it is neither."""
+        if not re.match(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"]|\Z))', self.text):
+            return None
+        try:
+            try:
+                return json.loads(self.text)
+            except json.JSONDecodeError as error:
+                if error.msg != "Extra data":
+                    raise
+            return [self._json_line(line, number) for number, line in enumerate(self.lines, 1) if line.strip()]
+        except RecursionError:
+            raise self.error("its JSON is nested too deeply.") from None
+        except ValueError as error:
+            raise self.error(f"it is not valid JSON: {error}.") from error
+
+    def _json_line(self, line: str, number: int) -> Any:
+        try:
+            return json.loads(line)
+        except json.JSONDecodeError as error:
+            raise self.error(f"line {number} is not valid JSON: {error.msg}.") from error
+
+    def _with_legacy_lines(self) -> str:
+        """Excel's plain CSV is Windows-1252, and files pasted together can be so in part."""
+        lines = []
+        for number, line in enumerate(self.bytes.splitlines(keepends=True), 1):
+            try:
+                lines.append(line.decode())
+            except UnicodeDecodeError:
+                # Western text has an accent here and there. A run of them is another script, which we would garble.
+                if re.search(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d\0]", line):
+                    raise self.error(
+                        f"line {number} is neither UTF-8 nor Windows-1252. Name its encoding with --encoding."
+                    ) from None
+                lines.append(line.decode("cp1252"))
+        self.notes.append(f"{self.path.name} is not UTF-8 and was read as Windows-1252; --encoding names another.")
+        return "".join(lines)
+
+
+def _wide_encoding(content: bytes) -> str | None:
+    for mark, encoding in _MARKS:
+        if content.startswith(mark):
+            return encoding
+    even, odd = content[0:200:2], content[1:200:2]
+    if 2 * odd.count(0) > len(odd) and 0 not in even:
+        return "utf-16-le"
+    return "utf-16-be" if 2 * even.count(0) > len(even) and 0 not in odd else None
+
+
+def files_named(folder: Path, names: tuple[str, ...], depth: int) -> list[Path]:
+    """Files with one of these lower-case names, at most `depth` folders down."""
+    found: list[Path] = []
+    for path in visible(folder):
+        if path.name.lower() in names and path.is_file():
+            found.append(path)
+        elif depth and path.suffix.lower() not in (".jpg", ".png") and path.is_dir():
+            found += files_named(path, names, depth - 1)
+    return found
+
+
+def visible(folder: Path) -> list[Path]:
+    try:
+        return sorted(p for p in folder.iterdir() if not p.name.startswith((".", "~$")) and p.name != "__MACOSX")
+    except OSError:
+        return []
+
+
+def text_of(value: Any) -> str:
+    """A cell or a JSON value that should be text. A spreadsheet gives 7.0 for 7."""
+    if isinstance(value, dict | list):
+        raise TypeError(f"found {json.dumps(value):.40} where text belongs")
+    if value is None or value != value:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -1,0 +1,40 @@
+"""Splits. One that we make goes by photo and is stable: a photo's side depends on its name and nothing else."""
+
+import hashlib
+import posixpath
+import unicodedata
+from collections import defaultdict
+
+from threem.data.records import SPLITS, Row, split_name
+from threem.data.source import Source
+from threem.errors import first_few
+
+
+def made_split(row: Row) -> str:
+    """A tenth each for validation and test. The folder is left out, so that copies of a photo stay together."""
+    stem = posixpath.splitext(posixpath.basename(row.image))[0] or row.caption
+    key = unicodedata.normalize("NFC", stem).casefold().encode(errors="replace")
+    tenth = int.from_bytes(hashlib.sha256(key).digest()[:8]) % 10
+    return {0: "val", 1: "test"}.get(tenth, "train")
+
+
+def assign_splits(source: Source, rows: list[Row]) -> list[Row]:
+    names = {split: split_name(split) for split in {row.split for row in rows}}
+    if unknown := sorted(split for split, name in names.items() if name not in ("", *SPLITS)):
+        raise source.error(f"unknown split {first_few(map(repr, unknown))}. Use train, val or test.")
+    if not any(names.values()):
+        return [row._replace(split=made_split(row)) for row in rows]
+
+    homes: defaultdict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        if row.image and names[row.split]:
+            homes[row.image].add(names[row.split])
+    if leaks := [image for image, splits in homes.items() if len(splits) > 1]:
+        source.notes.append(f"{len(leaks):,} photos are in more than one split: {first_few(leaks)}.")
+    if blank := sum(not names[row.split] for row in rows):
+        source.notes.append(f"{blank:,} rows have no split. Each joins its photo's split, or else train.")
+    rows = [row._replace(split=names[row.split] or min(homes[row.image], default="train")) for row in rows]
+    if "val" not in names.values() and "train" in names.values():
+        source.notes.append("There is no validation split, so about a tenth of the training photos became one.")
+        return [row._replace(split="val") if (row.split, made_split(row)) == ("train", "val") else row for row in rows]
+    return rows

@@ -1,0 +1,81 @@
+"""The one search: length-normalised beam search over many captions at once. Sampling is a noisy beam of one."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from threem.config import DecodingConfig
+from threem.decoding.interface import Hypothesis, Lexicon, State
+from threem.decoding.rules import closed_tokens
+
+NUCLEUS = 0.95  # sampling leaves out the least likely tokens that make up the rest
+
+
+@torch.inference_mode()
+def search(
+    state: State,
+    seeds: Sequence[int],
+    lexicon: Lexicon,
+    options: DecodingConfig,
+    limit: int,
+    device: torch.device,
+) -> list[list[Hypothesis]]:
+    """For each row of `state`, its hypotheses from best to worst. A row samples from its own seed alone.
+
+    A row is a *group* of up to `width` beams here, and leaves the batch as soon as it is settled.
+    """
+    width = 1 if options.sample else max(options.beam, options.n)
+    generators = [torch.Generator().manual_seed(seed) for seed in seeds] if options.sample else []
+    found: list[list[Hypothesis]] = [[] for _ in seeds]
+    groups = list(range(len(seeds)))
+    written = torch.full((len(seeds), 1), lexicon.start, device=device)  # (groups x beams, 1 + length)
+    totals = torch.zeros(len(seeds), 1, device=device)  # (groups, beams)
+
+    for length in range(1, limit + 2):
+        logprobs, state = state.step(written[:, -1])
+        size, beams = logprobs.shape[1], totals.shape[1]
+        closed = closed_tokens(written[:, 1:], size, lexicon, limit, options.block_trigrams)
+        closed[:, lexicon.end] &= ~_cornered(closed, lexicon)
+        scores = (totals.view(-1, 1) + logprobs.masked_fill(closed, -math.inf)).view(len(groups), -1)
+        if options.sample:
+            picks = _draw(scores, [generators[group] for group in groups], options.temperature)
+        else:  # twice the width, so that the beam stays full however many of them end here
+            picks = scores.topk(min(2 * width, scores.shape[1])).indices
+        scores, tokens = scores.gather(1, picks), picks % size
+        sources = picks // size + beams * torch.arange(len(groups), device=device)[:, None]
+
+        ends = tokens == lexicon.end
+        chose_to_end = (logprobs.argmax(1) == lexicon.end) | (length <= limit)
+        for at, rank in (ends & scores.isfinite())[:, :width].nonzero().tolist():
+            row = sources[at, rank]
+            mean = scores[at, rank].item() / length
+            found[groups[at]].append(Hypothesis(tuple(written[row, 1:].tolist()), mean, bool(chose_to_end[row])))
+
+        totals, kept = scores.masked_fill(ends, -math.inf).topk(min(width, scores.shape[1]))
+        hopes = (totals[:, 0] / length).tolist()
+        live = [at for at, group in enumerate(groups) if not _settled(found[group], hopes[at], width)]
+        if not live:
+            break
+        groups, totals = [groups[at] for at in live], totals[live]
+        rows, tokens = sources.gather(1, kept)[live].flatten(), tokens.gather(1, kept)[live].view(-1, 1)
+        written, state = torch.cat([written[rows], tokens], dim=1), state.select(rows)
+
+    return [sorted(each, key=lambda one: (not one.finished, -one.logprob)) for each in found]
+
+
+def _cornered(closed: Tensor, lexicon: Lexicon) -> Tensor:
+    """Rows to which the rules leave no word. They may end where they stand."""
+    return closed[:, : lexicon.end].all(1) & closed[:, lexicon.end + 1 :].all(1)
+
+
+def _settled(found: list[Hypothesis], hope: float, width: int) -> bool:
+    """Whether `width` captions have ended that are each better than the best open beam is so far."""
+    return not math.isfinite(hope) or sum(one.logprob >= hope for one in found) >= width
+
+
+def _draw(scores: Tensor, generators: list[torch.Generator], temperature: float) -> Tensor:
+    probabilities, order = (scores / temperature).softmax(1).sort(descending=True, stable=True)
+    points = NUCLEUS * torch.cat([torch.rand(1, generator=generator) for generator in generators])
+    return order.gather(1, (probabilities.cumsum(1) < points.to(scores.device)[:, None]).sum(1, keepdim=True))

@@ -1,0 +1,52 @@
+"""Where threem keeps things, and how it writes them so that a crash leaves no half file."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from threem.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+
+def cache_root() -> Path:
+    """`THREEM_CACHE`, or else the platform's cache folder."""
+    return Path(os.environ.get("THREEM_CACHE") or platformdirs.user_cache_dir("threem")).expanduser()
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` if the block ends well.
+
+    `durable=False` skips the flush to disk, for files that are checked when read and can be made again.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield scratch
+        if durable:
+            with scratch.open("r+b") as written:
+                os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: str | bytes, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as scratch:
+        scratch.write_bytes(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+
+
+def check_writable(path: Path, overwrite: bool) -> None:
+    """Refuse, before any long work, an output file that could not or should not be written."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file to write.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists already. Pass --overwrite to replace it.")
+    parent = next(folder for folder in path.absolute().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: {parent} is not a writable folder.")

@@ -1,0 +1,1 @@
+"""Strings in, scores out. Nothing here imports PyTorch."""

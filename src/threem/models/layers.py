@@ -1,0 +1,38 @@
+"""Small parts that the LSTM architectures share."""
+
+import torch
+from torch import Tensor, nn
+
+
+def lstm(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    """An LSTM step from its summed gates (rows, 4 x hidden), in PyTorch's order. Gives (hidden, cell).
+
+    Taking the gates, not the input, lets a caller project each part of the input only as often as it changes.
+    """
+    admit, forget, new, show = gates.chunk(4, dim=-1)
+    cell = forget.sigmoid() * cell + admit.sigmoid() * new.tanh()
+    return show.sigmoid() * cell.tanh(), cell
+
+
+class FeatureLayer(nn.Module):
+    """Image features through a linear layer, ReLU and dropout. `calibrate` puts any backbone on one scale."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int, size: int, dropout: float) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(()))
+        self.linear = nn.Linear(width, size)
+        self.dropout = nn.Dropout(dropout)
+
+    def calibrate(self, features: Tensor) -> None:
+        self.centre = features.flatten(0, -2).mean(0)
+        spread = (features - self.centre).std()
+        if spread > 1e-6:
+            self.scale = 1 / spread
+
+    def forward(self, features: Tensor) -> Tensor:
+        projected: Tensor = self.dropout(self.linear((features - self.centre) * self.scale).relu())
+        return projected

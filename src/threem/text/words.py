@@ -1,0 +1,50 @@
+"""Captions to whole words and back, for the decoders that have a word vocabulary."""
+
+import unicodedata
+from collections.abc import Iterable
+
+import regex
+
+# A caption that ends on one of these was cut short. The first line is the 3M authors' list.
+DANGLING = frozenset(
+    {"a", "an", "the", "in", "for", "at", "of", "with", "before", "after", "on", "upon", "near", "to", "is", "are", "am"}
+    | {"and", "or", "but", "its", "their", "my", "your", "our", "into", "onto", "from", ",", ";", ":", "(", "-", "&"}
+)
+
+_TOKEN = regex.compile(
+    r"""
+      's\b
+    | [\p{Han}\p{Hiragana}\p{Katakana}]                          # written without spaces
+    | \d+(?:[.,:]\d+)+
+    | [#@$]?[\p{L}\p{N}]\w*(?:(?:-|'(?!s\b))\w+)*                # words, hashtags, t-shirt, don't
+    | [.!?]+ | -+ | [:;]-?[()](?!\S)
+    | (?=\S)\X                                                   # one emoji, however many code points
+    """,
+    regex.VERBOSE | regex.IGNORECASE,
+)
+_PLAIN_QUOTES = str.maketrans("’‘“”", "''\"\"")
+_CLITIC_GAP = regex.compile(r"(?<=\w) (?=(?:n't|'re|'ve|'ll|'m|'d)\b)", regex.IGNORECASE)
+_CLOSER = regex.compile(r"'s|[.!?]+|[,;:)\]%…。、，！？]", regex.IGNORECASE)
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。、，！？]")
+
+
+def split_words(caption: str) -> list[str]:
+    """Words and punctuation marks in their own letter case. Text that is tokenised already gives the same."""
+    text = unicodedata.normalize("NFC", caption).translate(_PLAIN_QUOTES)
+    return _TOKEN.findall(_CLITIC_GAP.sub("", text))
+
+
+def join_words(words: Iterable[str]) -> str:
+    text, glued, quoting = "", True, False
+    for word in words:
+        closes = _CLOSER.fullmatch(word) or (word == '"' and quoting)
+        unspaced = _UNSPACED.match(word) and _UNSPACED.match(text[-1:])
+        text += word if glued or closes or unspaced else f" {word}"
+        quoting ^= word == '"'
+        glued = word in ("(", "[") or (word == '"' and quoting)
+    return text
+
+
+def is_mark(word: str) -> bool:
+    """Whether this is punctuation. An emoji is not."""
+    return all(unicodedata.category(character).startswith("P") for character in word)

@@ -1,0 +1,1 @@
+"""From raw files to a saved model."""

@@ -1,0 +1,96 @@
+"""What a run needs to resume, kept apart from the saved model in `checkpoint/`."""
+
+import json
+import logging
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from threem.bundle.manifest import FILES, Epoch, check_version, read_json
+from threem.bundle.tensors import read_tensors, write_tensors
+from threem.errors import InputError, ModelError, first_few
+from threem.files import write_file
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+EPOCHS = "training.epochs"
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    step: int = 0
+    losses: list[float] = field(default_factory=list)  # of the epoch under way
+    history: list[Epoch] = field(default_factory=list)
+    best_epoch: int = 0
+
+
+class Checkpoint:
+    def __init__(self, output: Path) -> None:
+        self.output, self.folder = output, output / "checkpoint"
+        self._run, self._state = self.folder / "run.json", self.folder / "state.safetensors"
+
+    def obstacle(self, identity: dict[str, Any]) -> str | None:
+        """Why a run with this data and these settings cannot go on in the folder, if it cannot."""
+        if not self._run.exists():
+            taken = any((self.output / name).exists() for name in FILES) or self._state.exists()
+            return f"{self.output} holds a model already, and no checkpoint to resume from." if taken else None
+        try:
+            content = read_json(self._run)
+            check_version(self._run, content, FORMAT_VERSION)
+            old = dict(content["identity"])
+        except (ModelError, KeyError, TypeError, ValueError) as error:
+            return f"The checkpoint in {self.output} cannot be read: {error}"
+        changed = [
+            f"the {key} changed" if key in ("captions", "photos") else f"{key} was {old[key]} and is now {value}"
+            for key, value in identity.items()
+            if old.get(key, value) != value and not (key == EPOCHS and value > old[key])
+        ]
+        return f"{self.output} holds a run with other data or settings: {first_few(changed)}." if changed else None
+
+    def check(self, identity: dict[str, Any], overwrite: bool) -> None:
+        if not overwrite and (obstacle := self.obstacle(identity)):
+            raise InputError(f"{obstacle} Choose another folder, or pass --overwrite to start again in this one.")
+
+    def claim(self, identity: dict[str, Any], overwrite: bool) -> None:
+        """Make the folder this run's own. The caller holds its lock."""
+        self.check(identity, overwrite)
+        if overwrite and self.folder.exists():
+            shutil.rmtree(self.folder)
+        elif self._state.exists() and (before := read_json(self._run)["identity"][EPOCHS]) != identity[EPOCHS]:
+            log.warning(
+                "The epochs changed from %d to %d. The run goes on with its schedule stretched, so it will not end on "
+                "the weights of a run planned that long; --overwrite starts again.",
+                *(before, identity[EPOCHS]),
+            )
+        for leftover in (*self.output.glob(".*.partial"), *self.folder.glob(".*.partial"), *self.folder.glob(".tmp*")):
+            leftover.unlink()
+        write_file(self._run, json.dumps({"format_version": FORMAT_VERSION, "identity": identity}, indent=1) + "\n")
+
+    def save(self, network: torch.nn.Module, optimiser: torch.optim.Optimizer, position: Position) -> None:
+        tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
+        for name, parameter in network.named_parameters():
+            tensors |= {f"{slot}/{name}": tensor for slot, tensor in optimiser.state.get(parameter, {}).items()}
+        write_tensors(self._state, tensors, vars(position) | {"history": [e.model_dump() for e in position.history]})
+
+    def restore(self, network: torch.nn.Module, optimiser: torch.optim.Optimizer) -> Position:
+        if not self._state.exists():
+            return Position()
+        try:
+            tensors, about = read_tensors(self._state)
+        except ModelError as error:
+            raise ModelError(f"{error} Pass --overwrite to train again from the start.") from error
+        parameters, weights = dict(network.named_parameters()), {}
+        for key, tensor in tensors.items():
+            slot, _, name = key.partition("/")
+            if slot == "network":
+                weights[name] = tensor
+            else:
+                optimiser.state[parameters[name]][slot] = tensor.to(parameters[name].device, copy=True)
+        network.load_state_dict(weights)
+        return Position(**about | {"history": [Epoch.checked(epoch) for epoch in about["history"]]})

@@ -1,0 +1,70 @@
+"""The feature cache: one small file for each photo and extractor, keyed by content and settings.
+
+An entry appears by a rename and carries a checksum. So processes share the cache without locks, a killed one
+leaves no half entry, and a damaged entry reads as missing and is made again.
+"""
+
+import hashlib
+import json
+import shutil
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from threem.files import cache_root, check_writable, write_file
+
+Entry = dict[str, np.ndarray]
+
+
+def features_folder() -> Path:
+    return cache_root() / "features"
+
+
+def cache_size() -> tuple[int, int]:
+    """The number of entries, and the bytes on disk."""
+    files = [path for path in features_folder().rglob("*") if path.is_file()]
+    return sum(path.suffix == ".safetensors" for path in files), sum(path.stat().st_size for path in files)
+
+
+def check_cache_writable() -> None:
+    check_writable(features_folder() / "entry", overwrite=True)
+
+
+def clear_cache() -> None:
+    if features_folder().exists():
+        shutil.rmtree(features_folder())
+
+
+class Shelf:
+    """The entries of one extractor with one set of settings."""
+
+    def __init__(self, kind: str, settings: Mapping[str, object]) -> None:
+        key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+        self.folder = features_folder() / f"{kind}-{key[:16]}"
+
+    def get(self, digest: str) -> Entry | None:
+        try:
+            with safetensors.safe_open(self._path(digest), "numpy") as file:
+                entry = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                intact = (file.metadata() or {}).get("crc32") == _checksum(entry)
+        except (OSError, TypeError, safetensors.SafetensorError):
+            return None
+        return entry if intact else None
+
+    def put(self, digest: str, entry: Entry) -> None:
+        entry = {name: np.ascontiguousarray(array) for name, array in entry.items()}
+        write_file(self._path(digest), safetensors.numpy.save(entry, {"crc32": _checksum(entry)}), durable=False)
+
+    def _path(self, digest: str) -> Path:
+        return self.folder / digest[:2] / f"{digest}.safetensors"
+
+
+def _checksum(entry: Entry) -> str:
+    crc = 0
+    for name, array in sorted(entry.items()):
+        crc = zlib.crc32(array.data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), crc))
+    return str(crc)

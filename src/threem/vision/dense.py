@@ -1,0 +1,35 @@
+"""Five dense captions for a photo, from one vision pass: SmolVLM describes five windows of its token grid."""
+
+import math
+import re
+
+import torch
+from torch import Tensor
+
+from threem.vision.smolvlm import END_OF_TURN, IMAGE_CLOSE, IMAGE_OPEN, SmolVLM
+
+# The top left corner of each window, in quarters of the photo: the centre, then the four quadrants.
+REGIONS = ((1, 1), (0, 0), (0, 2), (2, 0), (2, 2))
+# The request comes first, so that all regions share its keys and values. Opening the answer with "A photo of"
+# gives short noun phrases like DenseCap's; left to itself, the model spends its words on "The image shows".
+BEFORE = f"<|im_start|>User: Give a short caption.{IMAGE_OPEN}"
+AFTER = f"{IMAGE_CLOSE}{END_OF_TURN}\nAssistant: A photo of"
+STOPS = (".", '."', "\n", END_OF_TURN, " is")  # " is" starts "is taken in ...", which says nothing
+TOKEN_LIMIT = 13
+RECIPE = {"regions": REGIONS, "before": BEFORE, "after": AFTER, "stops": STOPS, "limit": TOKEN_LIMIT}
+
+_LOOSE_END = re.compile(
+    r"(?:[\s,\"]+(?:a|an|the|and|or|of|in|on|at|to|with|for|from|by|that|which|who|whom|are|one|some|his|her|its"
+    r"|their|likely|possibly|says)\b)*[\s,\"]*$"
+)
+
+
+def describe(model: SmolVLM, tokens: Tensor) -> list[list[str]]:
+    """The dense captions of each photo, from its image tokens (photos, cells, width)."""
+    side = math.isqrt(tokens.shape[1])
+    grid, half = tokens.unflatten(1, (side, side)), side // 2
+    corners = [(row * side // 4, column * side // 4) for row, column in REGIONS]
+    windows = torch.stack([grid[:, top : top + half, left : left + half] for top, left in corners], dim=1)
+    texts = model.complete(BEFORE, windows.flatten(2, 3).flatten(0, 1), AFTER, STOPS, TOKEN_LIMIT)
+    phrases = [_LOOSE_END.sub("", text) for text in texts]  # the token limit can cut a phrase short
+    return [phrases[start : start + len(REGIONS)] for start in range(0, len(phrases), len(REGIONS))]

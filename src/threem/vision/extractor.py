@@ -1,0 +1,131 @@
+"""Photos in, features out: from the cache where it has them, and else from the pretrained networks."""
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from PIL import Image
+
+from threem.config import DESCRIBER, Config
+from threem.errors import ModelError, PhotoError
+from threem.runtime import Runtime
+from threem.vision import dense, smolvlm
+from threem.vision.backbone import Backbone, pin_backbone
+from threem.vision.cache import Entry, Shelf
+from threem.vision.features import PhotoFeatures
+from threem.vision.hub import fetch
+from threem.vision.photos import LOADER_VERSION, Photo, load_photo, photo_digest
+
+log = logging.getLogger(__name__)
+
+BATCH = 16  # photos; enough rows to keep the describer's language model busy
+
+
+class Extractor:
+    """Makes the parts that `visual` and `text` ask for. `config` is the given settings, pinned."""
+
+    def __init__(self, config: Config, runtime: Runtime, *, visual: bool = True, text: bool = True) -> None:
+        features, visual = config.features, visual and config.model.use_visual
+        if visual and features.backbone is None:
+            raise ModelError(
+                "This model was trained on features made elsewhere, by a network that is not named, so it cannot read "
+                "a raw photo. Pass --features, or train with --set features.backbone=NAME to name that network."
+            )
+        self._use_dense = text and config.model.use_text
+        self._use_tokens = visual and features.backbone == DESCRIBER
+        self._use_backbone = visual and not self._use_tokens
+        if self._use_backbone:
+            features = pin_backbone(features)
+        if (self._use_dense or self._use_tokens) and not features.describer_revision:
+            features = features.but(describer_revision=fetch(features.describer, smolvlm.FILES).name)
+        self.config, self._runtime = features, runtime
+        self._lock = threading.Lock()  # one set of networks, however many threads ask
+        self._can_store = True
+
+        common = {"loader": LOADER_VERSION, "precision": runtime.precision}
+        of_describer = {"describer", "describer_revision"}
+        self._visual = Shelf("backbone", common | features.model_dump(exclude=of_describer))
+        self._tokens = Shelf("tokens", common | features.model_dump(include=of_describer))
+        self._dense = Shelf("dense", common | features.model_dump(include=of_describer) | dense.RECIPE)
+
+    def cached(self, digest: str) -> PhotoFeatures | None:
+        entries = {shelf: shelf.get(digest) for shelf in self._shelves()}
+        whole = {shelf: entry for shelf, entry in entries.items() if entry is not None}
+        return self._assemble(whole) if len(whole) == len(entries) else None
+
+    def extract(self, photos: Sequence[Photo]) -> list[PhotoFeatures | PhotoError]:
+        """One batch. A photo that cannot be read gives its error, and the rest go on."""
+        keys: list[str | PhotoError] = []
+        entries: dict[str, dict[Shelf, Entry]] = {}
+        images: dict[str, Image.Image] = {}
+        for photo in photos:
+            try:
+                digest = photo_digest(photo)
+                if digest not in entries:
+                    known = {shelf: entry for shelf in self._shelves() if (entry := shelf.get(digest))}
+                    if len(known) < len(self._shelves()):
+                        images[digest] = load_photo(photo)
+                    entries[digest] = known
+                keys.append(digest)
+            except PhotoError as error:
+                keys.append(error)
+        if images:
+            with self._lock:
+                self._fill(images, entries)
+        return [key if isinstance(key, PhotoError) else self._assemble(entries[key]) for key in keys]
+
+    def _shelves(self) -> list[Shelf]:
+        uses = {self._visual: self._use_backbone, self._tokens: self._use_tokens, self._dense: self._use_dense}
+        return [shelf for shelf, used in uses.items() if used]
+
+    def _fill(self, images: Mapping[str, Image.Image], entries: Mapping[str, dict[Shelf, Entry]]) -> None:
+        def lacking(shelf: Shelf) -> list[str]:
+            return [digest for digest in images if shelf in self._shelves() and shelf not in entries[digest]]
+
+        def keep(shelf: Shelf, digest: str, entry: Entry) -> None:
+            entries[digest][shelf] = entry
+            self._store(shelf, digest, entry)
+
+        if unseen := lacking(self._visual):
+            for digest, entry in zip(unseen, self._backbone.see([images[one] for one in unseen]), strict=True):
+                keep(self._visual, digest, entry)
+        undescribed = lacking(self._dense)
+        for digest in dict.fromkeys(lacking(self._tokens) + undescribed):
+            if entry := entries[digest].get(self._tokens) or self._tokens.get(digest) or {}:
+                entries[digest][self._tokens] = entry
+            else:
+                keep(self._tokens, digest, {"tokens": self._describer.see(images[digest])})
+        if undescribed:
+            tokens = torch.from_numpy(np.stack([entries[digest][self._tokens]["tokens"] for digest in undescribed]))
+            for digest, captions in zip(undescribed, dense.describe(self._describer, tokens), strict=True):
+                keep(self._dense, digest, {"lines": np.frombuffer("\0".join(captions).encode(), np.uint8)})
+
+    def _store(self, shelf: Shelf, digest: str, entry: Entry) -> None:
+        """Captioning works without a cache. Training reads its features back, and says so itself if it cannot."""
+        try:
+            shelf.put(digest, entry)
+        except OSError as error:
+            if self._can_store:
+                log.warning("Cannot write to the feature cache (%s). THREEM_CACHE moves it.", error)
+            self._can_store = False
+
+    def _assemble(self, entries: Mapping[Shelf, Entry]) -> PhotoFeatures:
+        captions = tuple(entries[self._dense]["lines"].tobytes().decode().split("\0")) if self._use_dense else ()
+        if self._use_backbone:
+            return PhotoFeatures(entries[self._visual]["pooled"], entries[self._visual]["grid"], captions)
+        if self._use_tokens:
+            tokens = entries[self._tokens]["tokens"]
+            return PhotoFeatures(tokens.mean(0, dtype=np.float32), tokens, captions)
+        return PhotoFeatures(dense=captions)
+
+    @cached_property
+    def _backbone(self) -> Backbone:
+        return Backbone(self.config, self._runtime)
+
+    @cached_property
+    def _describer(self) -> smolvlm.SmolVLM:
+        folder = fetch(self.config.describer, smolvlm.FILES, self.config.describer_revision)
+        return smolvlm.SmolVLM(folder, self._runtime)

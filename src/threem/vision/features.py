@@ -1,0 +1,16 @@
+"""What is known about a photo before a decoder sees it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+DENSE_CAPTIONS = 5
+
+
+@dataclass(frozen=True)
+class PhotoFeatures:
+    """A part that the model does not use is left empty."""
+
+    pooled: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float16))  # (width,)
+    grid: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float16))  # (cells, width)
+    dense: tuple[str, ...] = ()

@@ -1,0 +1,49 @@
+"""Pretrained weights from huggingface.co: the local copy first, and the size said before any download."""
+
+import logging
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import LocalEntryNotFoundError, RevisionNotFoundError
+
+from threem.errors import SetupError
+
+log = logging.getLogger(__name__)
+
+
+def fetch(repository: str, files: list[str], revision: str | None = None) -> Path:
+    """The local folder that holds these files of a repository. Its name is the revision that it holds."""
+    local = _local(repository, files, revision)
+    if local:
+        return local
+    try:
+        try:
+            return _download(repository, files, revision)
+        except RevisionNotFoundError:
+            log.warning("Revision %s of %s cannot be had; using its main branch.", revision, repository)
+            return _download(repository, files, None)
+    except Exception as error:  # the client lets errors of several HTTP libraries through
+        reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        raise SetupError(
+            f"{repository} is not on this machine and could not be downloaded from huggingface.co: {reason}"
+        ) from error
+
+
+def _local(repository: str, files: list[str], revision: str | None) -> Path | None:
+    try:
+        folder = Path(snapshot_download(repository, revision=revision, allow_patterns=files, local_files_only=True))
+    except (LocalEntryNotFoundError, ValueError):
+        return None
+    return folder if all((folder / name).is_file() for name in files) else None
+
+
+def _download(repository: str, files: list[str], revision: str | None) -> Path:
+    plan = snapshot_download(repository, revision=revision, allow_patterns=files, dry_run=True)
+    size = sum(file.file_size or 0 for file in plan if file.will_download)
+    if size:
+        log.info("Downloading %s (%.0f MB). This happens once.", repository, size / 1e6)
+    folder = Path(snapshot_download(repository, revision=revision, allow_patterns=files))
+    missing = [name for name in files if not (folder / name).is_file()]
+    if missing:
+        raise FileNotFoundError(f"it has no {', '.join(missing)}")
+    return folder
