@@ -92,6 +92,17 @@ class Captioner:
 
         A photo that cannot be read raises `PhotoError`, unless `on_error` takes it; then the rest go on.
         """
+        return itertools.chain.from_iterable(self.caption_each(photos, styles, on_error=on_error, **decoding))
+
+    def caption_each(
+        self,
+        photos: Iterable[Photo] | Photo,
+        styles: Iterable[str] | str | None = None,
+        *,
+        on_error: Callable[[PhotoError], object] | None = None,
+        **decoding: Any,
+    ) -> Iterator[list[Caption]]:
+        """Like `caption_many`, with each photo's captions together in one list."""
         names, options = self.find_styles(styles), self.decoding(**decoding)
         given = [photos] if isinstance(photos, Photo) else photos
         return self._stream(enumerate(_expand(given)), names, options, on_error)
@@ -124,7 +135,9 @@ class Captioner:
             encoded = self._model.network.encode(Inputs.of(photos, self._model.vocabulary, self._runtime.device))
             # Pushing the neutral style away from itself would only double its rows.
             for strength in {1.0, options.strength}:
-                alike = [row for row in rows if (1.0 if row[1] == self.manifest.neutral else options.strength) == strength]
+                alike = [
+                    row for row in rows if (1.0 if row[1] == self.manifest.neutral else options.strength) == strength
+                ]
                 for part in _batches(alike, max(1, ROWS // options.beam)):
                     seeds = [_seed(options, photos[photo], style, draw) for photo, style, draw in part]
                     results = self._search(encoded, part, seeds, lexicon, options.but(strength=strength))
@@ -139,7 +152,12 @@ class Captioner:
         ]
 
     def _search(
-        self, encoded: Any, rows: list[tuple[int, int, int]], seeds: list[int], lexicon: Lexicon, options: DecodingConfig
+        self,
+        encoded: Any,
+        rows: list[tuple[int, int, int]],
+        seeds: list[int],
+        lexicon: Lexicon,
+        options: DecodingConfig,
     ) -> list[list[Hypothesis]]:
         network, device = self._model.network, self._runtime.device
         photo, style, _ = torch.tensor(rows, device=device).T
@@ -165,7 +183,7 @@ class Captioner:
         styles: list[str],
         options: DecodingConfig,
         on_error: Callable[[PhotoError], object] | None,
-    ) -> Iterator[Caption]:
+    ) -> Iterator[list[Caption]]:
         for batch in _batches(photos, BATCH):
             results = self._extractor.extract([photo for _, photo in batch])
             good = [result for result in results if isinstance(result, PhotoFeatures)]
@@ -173,8 +191,8 @@ class Captioner:
             answers = iter(self.caption_features(good, wanted, options) if good else ())
             for (index, photo), result in zip(batch, results, strict=True):
                 if isinstance(result, PhotoFeatures):
-                    for caption in itertools.chain.from_iterable(itertools.islice(answers, len(styles))):
-                        yield replace(caption, image=photo_name(photo), index=index)
+                    own = itertools.chain.from_iterable(itertools.islice(answers, len(styles)))
+                    yield [replace(caption, image=photo_name(photo), index=index) for caption in own]
                 elif on_error:
                     on_error(result)
                 else:
@@ -211,4 +229,6 @@ def _seed(options: DecodingConfig, photo: PhotoFeatures, style: int, draw: int) 
         return secrets.randbits(32)
     # Not the features' own bits, whose last places can differ with the batch that they were made in.
     strongest = photo.pooled.argmax() if len(photo.pooled) else 0
-    return int.from_bytes(hashlib.sha256(f"{options.seed} {style} {draw} {strongest} {photo.dense}".encode()).digest()[:4])
+    return int.from_bytes(
+        hashlib.sha256(f"{options.seed} {style} {draw} {strongest} {photo.dense}".encode()).digest()[:4]
+    )

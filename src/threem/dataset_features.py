@@ -63,7 +63,9 @@ class DatasetFeatures:
             progress.report("Checking the cache", done, len(self._paths))
         if lacking:
             check_cache_writable()
-            log.info("Extracting features of %s photos; %s are cached.", len(lacking), len(self._digests) - len(lacking))
+            log.info(
+                "Extracting features of %s photos; %s are cached.", len(lacking), len(self._digests) - len(lacking)
+            )
             progress.report("Extracting", 0, len(lacking))
         for start in range(0, len(lacking), BATCH):
             batch = lacking[start : start + BATCH]

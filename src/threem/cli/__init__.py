@@ -1,0 +1,32 @@
+"""The command line: the only code that prints or exits. Commands load when run, so that `--help` is quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from threem.cli.parser import build_parser
+from threem.errors import InputError, ThreemError
+
+DONE, FAILED, BAD_INPUT, SOME_SKIPPED = 0, 1, 2, 3
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(arguments)
+    from threem.cli.console import console, say
+
+    module, _, function = args.handler.partition(":")
+    try:
+        with console(args.quiet):
+            skipped = getattr(import_module(f"threem.cli.{module}"), function)(args)
+            sys.stdout.flush()
+    except BrokenPipeError:  # as in `threem data DATA --format jsonl | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return DONE
+    except (ThreemError, OSError) as error:
+        say(f"error: {error}")
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except KeyboardInterrupt:
+        say("Interrupted. What was finished is kept; run the same command to go on.")
+        return FAILED
+    return SOME_SKIPPED if skipped else DONE

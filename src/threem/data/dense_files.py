@@ -1,13 +1,15 @@
 """Dense captions made elsewhere: DenseCap's `results.json`, or the 3M authors' `img_caption.json`."""
 
+import gzip
+import json
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from threem.data.source import Source, text_of, visible
 from threem.errors import DataError, first_few
-from threem.files import StrPath
+from threem.files import StrPath, write_file
 from threem.vision.features import DENSE_CAPTIONS
 from threem.vision.photos import is_photo_name
 
@@ -36,6 +38,12 @@ def read_dense_captions(path: StrPath, images: Iterable[str]) -> dict[str, tuple
     if missing:
         raise DataError(f"{path} has no dense captions for {len(missing):,} photos: {first_few(missing)}.")
     return found
+
+
+def write_dense_captions(path: Path, captions: Mapping[str, Sequence[str]]) -> None:
+    """In the 3M authors' layout, and gzipped if the name ends in .gz."""
+    content = json.dumps({image: {"captions": list(texts)} for image, texts in captions.items()}).encode()
+    write_file(path, gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
 
 
 def _key(name: str) -> str:

@@ -93,7 +93,7 @@ def _name_styles(source: Source, rows: list[Row]) -> list[Row]:
     unnamed = [row.image or row.caption for row in rows if not row.style]
     if 0 < len(unnamed) < len(rows) and not source.options.style:
         raise source.error(
-            f"{len(unnamed):,} rows have no style ({first_few(unnamed)}). Fill it in, or give one with --data-style."
+            f"{len(unnamed):,} rows have no style ({first_few(unnamed)}). Fill it in, or give one with --style."
         )
     fallback = " ".join((source.options.style or FACTUAL).split())
     spellings: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)

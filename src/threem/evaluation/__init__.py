@@ -1,0 +1,1 @@
+"""Caption a split, score it, and write the report. Only `split` needs PyTorch."""

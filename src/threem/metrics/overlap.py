@@ -28,10 +28,10 @@ def bleu_statistics(results: Sequence[Tokens], references: References) -> np.nda
 
 
 def bleu(totals: np.ndarray, order: int) -> np.ndarray:
-    """From summed statistics (..., 10). The two small constants are the official scorer's, and keep 0/0 at 0."""
+    """x100, from summed statistics (..., 10). The small constants are the official scorer's, and keep 0/0 at 0."""
     precision = (totals[..., :order] + 1e-15) / (totals[..., ORDER : ORDER + order] + 1e-9)
     shortfall = (totals[..., -1] + 1e-9) / (totals[..., -2] + 1e-15)
-    score: np.ndarray = precision.prod(-1) ** (1 / order) * np.exp(np.minimum(0, 1 - shortfall))
+    score: np.ndarray = 100 * precision.prod(-1) ** (1 / order) * np.exp(np.minimum(0, 1 - shortfall))
     return score
 
 

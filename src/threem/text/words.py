@@ -7,7 +7,25 @@ import regex
 
 # A caption that ends on one of these was cut short. The first line is the 3M authors' list.
 DANGLING = frozenset(
-    {"a", "an", "the", "in", "for", "at", "of", "with", "before", "after", "on", "upon", "near", "to", "is", "are", "am"}
+    {
+        "a",
+        "an",
+        "the",
+        "in",
+        "for",
+        "at",
+        "of",
+        "with",
+        "before",
+        "after",
+        "on",
+        "upon",
+        "near",
+        "to",
+        "is",
+        "are",
+        "am",
+    }
     | {"and", "or", "but", "its", "their", "my", "your", "our", "into", "onto", "from", ",", ";", ":", "(", "-", "&"}
 )
 

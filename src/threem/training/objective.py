@@ -23,7 +23,9 @@ def word_loss(model: Model, batch: Batch, epoch: int) -> Tensor:
     if rate := min(MOST_SAMPLING, config.scheduled_sampling * (epoch // 5)):
         read = with_own_words(network.start(encoded, batch.photo, style), read, rate)
     lengths = (targets != PAD).sum(1).cpu()
-    words, expected = (pack_padded_sequence(t, lengths, batch_first=True, enforce_sorted=False) for t in (read, targets))
+    words, expected = (
+        pack_padded_sequence(t, lengths, batch_first=True, enforce_sorted=False) for t in (read, targets)
+    )
     logits = network(encoded, batch.photo, style, words)
     return cross_entropy(logits, expected.data, label_smoothing=config.label_smoothing)
 

@@ -57,7 +57,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     images: StrPath | None = None,
     columns: Mapping[str, str] | None = None,
-    data_style: str | None = None,
+    style: str | None = None,
     encoding: str | None = None,
     features: StrPath | Sequence[StrPath] | None = None,
     dense_captions: StrPath | None = None,
@@ -70,7 +70,7 @@ def train(
     chosen = chosen.but(training=chosen.training.but(epochs=epochs, seed=seed))
     runtime, checkpoint = Runtime.choose(device, precision), Checkpoint(Path(output))
     check_writable(checkpoint.output / MANIFEST, overwrite=True)
-    dataset = read_data(data, DataOptions(images, columns or {}, data_style, encoding)).announced()
+    dataset = read_data(data, DataOptions(images, columns or {}, style, encoding)).announced()
     rows = _rows_to_use(dataset, chosen)
     store = DatasetFeatures(dataset, rows, chosen, runtime, MadeElsewhere(features, dense_captions))
     identity = store.config.flat() | {"captions": dataset.fingerprint()}

@@ -24,7 +24,9 @@ class FeatureFiles:
                 for name in sorted(names):
                     stem, suffix = os.path.splitext(name)
                     if suffix in (".npy", ".npz", ".pt", ""):
-                        self._files[os.path.splitext(stem)[0] if is_photo_name(stem) else stem].append(Path(parent, name))
+                        self._files[os.path.splitext(stem)[0] if is_photo_name(stem) else stem].append(
+                            Path(parent, name)
+                        )
 
     def find(self, ids: Iterable[str]) -> list[Path]:
         """The files of the first of a photo's ids that has any."""

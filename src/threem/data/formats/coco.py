@@ -1,8 +1,20 @@
 """COCO's references. Its results are a JSON table of `image_id` and `caption`."""
 
+import posixpath
+import re
+
 from threem.data.records import Dataset, Row
 from threem.data.source import Source, text_of
 from threem.errors import first_few
+from threem.vision.photos import is_photo_name
+
+
+def coco_id(image: str) -> int | str:
+    """A photo's id, from its name: 391895 for `COCO_val2014_000000391895.jpg`, and `beach` for `beach.jpg`."""
+    name = posixpath.basename(image)
+    stem = posixpath.splitext(name)[0] if is_photo_name(name) else name
+    number = re.fullmatch(r"(?:COCO_[a-z]+[0-9]{4}_)?([0-9]{1,12})", stem)
+    return int(number[1]) if number else stem
 
 
 def read_file(source: Source) -> Dataset | None:

@@ -35,5 +35,7 @@ def read_file(source: Source) -> Dataset | None:
     kept = [row for row in rows if row.style != NOT_A_TRAIT]
     if len(kept) < len(rows):
         count = len(rows) - len(kept)
-        source.notes.append(f"Dropped {count:,} rows of {source.path.name}: {NOT_A_TRAIT} is not one of the 215 traits.")
+        source.notes.append(
+            f"Dropped {count:,} rows of {source.path.name}: {NOT_A_TRAIT} is not one of the 215 traits."
+        )
     return source.dataset("PERSONALITY-CAPTIONS", kept, terms=TERMS)

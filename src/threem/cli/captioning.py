@@ -1,0 +1,72 @@
+"""`caption`."""
+
+import hashlib
+import itertools
+import json
+import logging
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import threem
+from threem import progress
+from threem.bundle.manifest import find_model, read_manifest
+from threem.cli.formats import FORMATS, SUFFIX_FORMATS
+from threem.cli.outputs import File, Output, Sidecars, Stream
+from threem.cli.parser import DECODING, picked
+from threem.errors import InputError, PhotoError, first_few
+from threem.text.styles import find_style
+from threem.vision.photos import photos_under
+
+if TYPE_CHECKING:
+    from threem.captioner import Captioner
+
+log = logging.getLogger(__name__)
+
+
+def caption(args: Namespace) -> list[PhotoError]:
+    photos, folder = _find_photos(args.paths), find_model(args.model)
+    for style in args.styles:  # a slip is answered before PyTorch takes its seconds to load
+        find_style(style, read_manifest(folder).style_names)
+    captioner = threem.Captioner.load(folder, device=args.device, precision=args.precision)
+    styles, skipped = captioner.find_styles(args.styles), list[PhotoError]()
+    output = _output(args, captioner, styles)
+
+    def skip(error: PhotoError) -> None:
+        log.warning("%s Skipped.", error)
+        skipped.append(error)
+
+    pending = output.pending(photos)
+    progress.report("Captioning", 0, len(pending))
+    for captions in captioner.caption_each(pending, styles, on_error=skip, **picked(args, *DECODING)):
+        output.write([one.as_record() for one in captions])
+        progress.report("Captioning", captions[0].index + 1, len(pending))
+    output.close()
+    if len(skipped) == len(photos):
+        raise PhotoError("No photo could be read.")
+    if skipped:
+        log.warning("Skipped %d of %d photos.", len(skipped), len(photos))
+    return skipped
+
+
+def _find_photos(paths: list[str]) -> list[str]:
+    if missing := [path for path in paths if not Path(path).exists()]:
+        raise PhotoError(f"No such file or folder: {first_few(missing)}.")
+    found = (map(str, photos_under(Path(path))) if Path(path).is_dir() else [path] for path in paths)
+    photos = list(dict.fromkeys(itertools.chain.from_iterable(found)))
+    if not photos:
+        raise PhotoError(f"There are no photos in {first_few(paths)}.")
+    return photos
+
+
+def _output(args: Namespace, captioner: "Captioner", styles: list[str]) -> Output:
+    if args.format == "sidecar":
+        if args.output:
+            raise InputError("Sidecars are written beside their photos, so --format sidecar takes no --output.")
+        return Sidecars(styles, args.overwrite)
+    name = args.format or SUFFIX_FORMATS.get(Path(args.output or "").suffix.lower(), "text")
+    if args.output in (None, "-"):
+        return Stream(FORMATS[name])
+    options = captioner.decoding(**picked(args, *DECODING))
+    settings = json.dumps([name, styles, options.model_dump(), captioner.manifest.model_dump(mode="json")])
+    return File(FORMATS[name], Path(args.output), hashlib.sha256(settings.encode()).hexdigest(), args.overwrite)

@@ -1,0 +1,83 @@
+"""Messages and progress on stderr, and aligned text for stdout."""
+
+import io
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tqdm import tqdm
+
+from threem.progress import Progress
+
+LINE_EVERY = 30  # seconds between progress lines, where there is no terminal to draw a bar on
+
+
+def printable(text: str) -> str:
+    """A file name or a caption cannot move the cursor or recolour the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    tqdm.write("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+class _Handler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._bar: Any = None
+        self._task: str | None = None
+        self._began = self._shown = 0.0
+        self._first = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if progress := getattr(record, "progress", None):
+            self._advance(progress)
+        elif record.levelno >= logging.INFO:
+            say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+    def _advance(self, now: Progress) -> None:
+        if now.task != self._task:
+            self.end_task()
+            self._task, self._first = now.task, now.done
+            self._began = self._shown = time.monotonic()
+            if sys.stderr.isatty():
+                self._bar = tqdm(desc=now.task, total=now.total, initial=now.done, unit=now.unit, leave=False, delay=1)
+        if self._bar is not None:
+            self._bar.update(now.done - self._bar.n)
+        elif time.monotonic() - self._shown > LINE_EVERY and self._first < now.done < now.total:
+            self._shown = time.monotonic()
+            left = (self._shown - self._began) * (now.total - now.done) / (now.done - self._first)
+            say(f"{now.task}: {now.done:,} of {now.total:,} {now.unit}s, {tqdm.format_interval(left)} left")
+        if now.done >= now.total:
+            self.end_task()
+
+    def end_task(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar = self._task = None
+
+
+@contextmanager
+def console(quiet: bool) -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    logger, handler = logging.getLogger("threem"), _Handler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.WARNING if quiet else logging.DEBUG)
+    try:
+        yield
+    finally:
+        handler.end_task()
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -1,0 +1,155 @@
+"""Where `threem caption` puts its results: stdout, a file, or beside each photo. Each is written as it is made."""
+
+import json
+import logging
+import re
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Protocol
+
+from tqdm import tqdm
+
+from threem.cli.formats import Format, Records
+from threem.errors import InputError, first_few
+from threem.files import check_writable, write_file
+
+log = logging.getLogger(__name__)
+
+
+class Output(Protocol):
+    def pending(self, photos: list[str]) -> list[str]:
+        """The photos that still need captions."""
+
+    def write(self, records: Records) -> None: ...
+
+    def close(self) -> None:
+        """Called only when the run is complete."""
+
+
+class Stream:
+    def __init__(self, form: Format) -> None:
+        self._form, self._begun = form, False
+
+    def pending(self, photos: list[str]) -> list[str]:
+        return photos
+
+    def write(self, records: Records) -> None:
+        self._emit(self._next(records))
+
+    def close(self) -> None:
+        if self._begun:
+            self._emit(self._form.closing)
+
+    def _next(self, records: Records) -> str:
+        lead, self._begun = self._form.between if self._begun else self._form.opening, True
+        return lead + self._form.photo(records)
+
+    def _emit(self, text: str) -> None:
+        with tqdm.external_write_mode():
+            sys.stdout.write(text)
+            sys.stdout.flush()
+
+
+class File(Stream):
+    """While the run lasts, a journal lies beside the file. It marks the file as ours and unfinished."""
+
+    def __init__(self, form: Format, path: Path, settings: str, overwrite: bool) -> None:
+        super().__init__(form)
+        self._path, self._journal = path, path.with_name(f"{path.name}.unfinished")
+        self._settings, self._kept = json.dumps(settings), list[str]()
+        lines = self._journal.read_text(errors="replace").split("\n")[:-1] if self._journal.is_file() else []
+        if lines and not overwrite:
+            if lines[0] != self._settings:
+                raise InputError(
+                    f"{path} is from an unfinished run with other settings. Pass --overwrite to start again."
+                )
+            self._kept = lines[1:]
+        check_writable(path, overwrite or self._holds_only_ours())
+
+    def pending(self, photos: list[str]) -> list[str]:
+        stamps = {photo: _stamp(photo) for photo in photos}
+        self._kept = [line for line in self._kept if stamps.get(_entry(line)[1][0]["image"]) == _entry(line)[0]]
+        done = {_entry(line)[1][0]["image"] for line in self._kept}
+        if done:
+            log.info("Resuming: %d of %d photos have their captions already.", len(done), len(photos))
+            self._begin()
+        return [photo for photo in photos if photo not in done]
+
+    def write(self, records: Records) -> None:
+        if not self._begun:
+            self._begin()
+        with self._journal.open("a") as journal:
+            journal.write(json.dumps([_stamp(records[0]["image"]), records]) + "\n")
+        super().write(records)
+
+    def close(self) -> None:
+        super().close()
+        self._journal.unlink(missing_ok=True)
+
+    def _begin(self) -> None:
+        write_file(self._path, "".join(self._next(_entry(line)[1]) for line in self._kept))
+        write_file(self._journal, "".join(f"{line}\n" for line in [self._settings, *self._kept]))
+
+    def _emit(self, text: str) -> None:
+        with self._path.open("ab") as file:
+            file.write(text.encode(errors="surrogateescape"))
+
+    def _holds_only_ours(self) -> bool:
+        """Whether the file holds no more than the journal can write again. If someone edited it, it is theirs."""
+        if not self._path.is_file():
+            return False
+        try:
+            photos = [self._form.photo(_entry(line)[1]) for line in self._kept]
+        except (ValueError, LookupError, TypeError):
+            raise InputError(f"{self._journal} is damaged. Pass --overwrite to start again.") from None
+        ours = self._form.opening + self._form.between.join(photos) + self._form.closing
+        return self._journal.is_file() and ours.encode(errors="surrogateescape").startswith(self._path.read_bytes())
+
+
+class Sidecars:
+    """`beach.txt` for one style, and `beach.STYLE.txt` for several. One that exists is kept."""
+
+    def __init__(self, styles: list[str], overwrite: bool) -> None:
+        self._styles, self._overwrite = styles, overwrite
+        self._stems: Counter[Path] = Counter()
+
+    def pending(self, photos: list[str]) -> list[str]:
+        self._stems = Counter(Path(photo).with_suffix("") for photo in photos)
+        todo = dict.fromkeys(one for one in photos if any(self._is_free(self._path(one, s)) for s in self._styles))
+        if kept := [photo for photo in photos if photo not in todo]:
+            log.warning(
+                "%d photos keep the sidecars they have; --overwrite replaces them: %s.", len(kept), first_few(kept)
+            )
+        return list(todo)
+
+    def write(self, records: Records) -> None:
+        for style in self._styles:
+            if self._is_free(path := self._path(records[0]["image"], style)):
+                write_file(path, "".join(f"{record['caption']}\n" for record in records if record["style"] == style))
+
+    def close(self) -> None:
+        pass
+
+    def _is_free(self, path: Path) -> bool:
+        return self._overwrite or not (path.exists() or path.is_symlink())
+
+    def _path(self, photo: str, style: str) -> Path:
+        """`a.jpg` and `a.png` would share a sidecar, so each keeps its extension: `a.jpg.txt`."""
+        stem = Path(photo).with_suffix("")
+        name = Path(photo).name if self._stems[stem] > 1 else stem.name
+        tag = "." + re.sub(r'[\x00-\x1f/\\:*?"<>|.]', "_", style) if len(self._styles) > 1 else ""
+        return stem.with_name(f"{name}{tag}.txt")
+
+
+def _entry(line: str) -> tuple[list[int], Records]:
+    stamp, records = json.loads(line)
+    return stamp, records
+
+
+def _stamp(photo: str) -> list[int]:
+    try:
+        status = Path(photo).stat()
+    except OSError:
+        return []
+    return [status.st_size, status.st_mtime_ns]

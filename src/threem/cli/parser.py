@@ -1,0 +1,148 @@
+"""Every command and flag. A handler takes the parsed arguments and gives the photos that it skipped."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+from threem.version import __version__
+
+Parser = argparse.ArgumentParser
+DECODING = ("beam", "sample", "seed", "temperature", "n", "strength", "max_words", "ban")
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="threem", description="Caption photos in a chosen voice.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"threem {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, module: str, text: str, *groups: Callable[[Parser], None]) -> Parser:
+        sub = commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.", allow_abbrev=False)
+        sub.set_defaults(handler=f"{module}:{name}")
+        sub.add_argument("-q", "--quiet", action="store_true", help="print warnings and errors only")
+        for group in groups:
+            group(sub)
+        return sub
+
+    sub = command(
+        "caption", "captioning", "caption photos and folders", _model, _styles, _decoding, _runtime, _overwrite
+    )
+    sub.add_argument("paths", nargs="+", metavar="PATH", help="a photo, or a folder with its subfolders")
+    _format(sub, "text", "jsonl", "csv", "coco", "sidecar")
+    sub.add_argument("-o", "--output", metavar="FILE", help="write here; an interrupted run goes on where it stopped")
+
+    groups = (_data, _one_style, _settings, _elsewhere, _runtime, _overwrite)
+    sub = command("train", "training", "train a model from raw files; run again, it resumes", *groups)
+    sub.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder to save the model in")
+    sub.add_argument("--epochs", type=int, metavar="N", help="passes over the photos")
+    sub.add_argument("--seed", type=int, metavar="N", help="of the first weights, the batches and dropout")
+
+    groups = (_data, _model, _styles, _scoring, _decoding, _elsewhere, _runtime, _overwrite)
+    sub = command("evaluate", "scoring", "caption a split and score it, style by style", *groups)
+    sub.add_argument("-o", "--output", metavar="CAPTIONS", help="keep the captions, as JSON Lines")
+
+    sub = command("score", "scoring", "score any system's captions", _styles, _scoring, _overwrite)
+    sub.add_argument("results", metavar="RESULTS", help="COCO results, or the output of `threem caption`")
+    _data(sub, "REFERENCES")
+    sub.add_argument("--against", metavar="OTHER", help="another system's results, for a paired test")
+
+    _format(command("data", "showing", "show how a data set is read", _data, _one_style), "text", "jsonl")
+
+    groups = (_data, _one_style, _settings, _elsewhere, _runtime, _overwrite)
+    sub = command("extract", "training", "fill the feature cache ahead of training", *groups)
+    sub.add_argument("--shard", type=_shard, default=(1, 1), metavar="I/N", help="do part I of N, counting from 1")
+    sub.add_argument("-o", "--output", metavar="FILE", help="also write the dense captions, as .json or .json.gz")
+
+    _format(command("info", "showing", "show a model's styles, data, terms and scores", _model), "text", "json")
+    sub = command("setup", "scoring", "fetch what METEOR or SPICE needs")
+    sub.add_argument("metrics", nargs="+", choices=("meteor", "spice"), type=str.lower)
+    sub = command("cache", "showing", "show the feature cache's place and size; THREEM_CACHE moves it")
+    sub.add_argument("--clear", action="store_true", help="delete the cached features")
+    return parser
+
+
+def picked(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names}
+
+
+def _format(parser: Parser, *choices: str) -> None:
+    parser.add_argument("--format", choices=choices, type=str.lower, help=f"default: {choices[0]}")
+
+
+def _model(parser: Parser) -> None:
+    parser.add_argument("-m", "--model", help="a bundled name, a folder or a Hugging Face repository")
+
+
+def _styles(parser: Parser) -> None:
+    text = "a style; repeat it for several (default: all)"
+    parser.add_argument("-s", "--style", dest="styles", action="append", default=[], metavar="NAME", help=text)
+
+
+def _one_style(parser: Parser) -> None:
+    parser.add_argument("--style", metavar="NAME", help="the style of captions that name none (default: factual)")
+
+
+def _overwrite(parser: Parser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="allow replacing files")
+
+
+def _data(parser: Parser, name: str = "DATA") -> None:
+    parser.add_argument("data", metavar=name, help="a caption file or a data set's folder, in any known format")
+    add = parser.add_argument_group("reading the data").add_argument
+    add("--images", metavar="DIR", help="where the photos are (default: beside the data)")
+    text = "a table's column for image, caption, style or split"
+    add("--column", type=_pair, action="append", default=[], metavar="ROLE=NAME", help=text)
+    add("--encoding", metavar="NAME", help="of the text, if it is not Unicode or Windows-1252")
+
+
+def _settings(parser: Parser) -> None:
+    add = parser.add_argument_group("settings").add_argument
+    add("--arch", metavar="NAME", help="the architecture (default: 3m)")
+    add("--preset", default="small", metavar="NAME", help="small (the default) or paper")
+    add("--config", metavar="FILE", help="settings in TOML or JSON, laid over the preset")
+    add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="one setting, laid over both")
+
+
+def _elsewhere(parser: Parser) -> None:
+    add = parser.add_argument_group("features made elsewhere").add_argument
+    add("--features", action="append", metavar="DIR", help="ID.npy and ID.npz files, or ParlAI's tensors; may repeat")
+    add("--dense-captions", metavar="PATH", help="DenseCap's results.json, an img_caption.json, or a folder of them")
+
+
+def _runtime(parser: Parser) -> None:
+    add = parser.add_argument_group("hardware").add_argument
+    add("--device", default="auto", help="auto (the default), cpu, cuda, cuda:N or mps")
+    add("--precision", default="auto", help="of the image encoders: auto (the default), fp32 or bf16")
+
+
+def _decoding(parser: Parser) -> None:
+    add = parser.add_argument_group("decoding (each model saves its own defaults)").add_argument
+    add("--beam", type=int, metavar="N", help="the width of the search; 1 is greedy")
+    add("--sample", action="store_true", default=None, help="draw captions at random")
+    add("--seed", type=int, metavar="N", help="makes --sample repeatable")
+    add("--temperature", type=float, metavar="T", help="of --sample; higher is wilder")
+    add("-n", type=int, metavar="N", help="captions for each photo and style")
+    add("--strength", type=float, metavar="S", help="1 is the model's own; more pushes further from the neutral style")
+    add("--max-words", type=int, metavar="N", help="the longest caption")
+    add("--ban", action="append", metavar="WORD", help="never write this word; may repeat")
+
+
+def _scoring(parser: Parser) -> None:
+    text = "of bleu,rouge_l,cider,meteor,spice,cls,ppl (default: all that can be computed)"
+    parser.add_argument("--metrics", action="append", metavar="LIST", help=text)
+    parser.add_argument("--split", help="train, val, test or all (default: test, where the data has one)")
+    parser.add_argument("--report", metavar="FILE.html", help="write the tables and example photos as one page")
+    _format(parser, "text", "json")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} has no =")
+    return key, value
+
+
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N")
+    return int(index), int(count)

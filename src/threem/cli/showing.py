@@ -1,0 +1,93 @@
+"""`data`, `info` and `cache`: commands that look, and need no PyTorch."""
+
+import json
+from argparse import Namespace
+from collections import Counter
+from statistics import median
+
+from threem.bundle.manifest import Manifest, find_model, read_manifest
+from threem.cli.console import aligned, printable
+from threem.data import DataOptions, Dataset, read_data
+from threem.data.locate import locate_photos, missing_message
+from threem.errors import first_few
+from threem.evaluation.records import LABELS
+from threem.vision.cache import cache_size, clear_cache, features_folder
+
+STYLES_SHOWN = 20
+
+
+def data(args: Namespace) -> None:
+    found = read_data(args.data, DataOptions(args.images, dict(args.column), args.style, args.encoding))
+    photos = locate_photos(found, found.rows)
+    if args.format == "jsonl":
+        for row in found.announced().rows:
+            path = photos.get(row.image)
+            record = {"image": row.image or None, "style": row.style, "caption": row.caption, "split": row.split}
+            print(json.dumps(record | {"image_id": row.image_id, "path": path and str(path)}))
+        return
+    lengths = [len(row.caption.split()) for row in found.rows]
+    facts = [
+        ["format", found.format],
+        ["captions", f"{len(lengths):,}; {median(lengths):.0f} words at the median, {max(lengths)} at most"],
+        ["photos", f"{len(photos):,}"],
+        ["styles", f"{len(found.styles):,}"],
+        ["splits", "the data's own" if found.own_splits else "made here, by photo: a tenth each for val and test"],
+        *([["terms", found.terms]] if found.terms else []),
+    ]
+    print(aligned(facts), aligned(_counts(found)), sep="\n\n")
+    problems = list(found.notes)
+    if missing := [image for image, path in photos.items() if path is None]:
+        problems.append(missing_message(found, missing, len(photos)))
+    if repeats := len(found.rows) - len(set(found.rows)):
+        problems.append(f"{repeats:,} rows repeat an earlier row exactly.")
+    print("\nProblems:" if problems else "\nNo problems found.", *(f"- {printable(one)}" for one in problems), sep="\n")
+
+
+def _counts(found: Dataset) -> list[list[str]]:
+    counts = Counter((row.style, row.split) for row in found.rows)
+    examples = {row.style: row.caption for row in reversed(found.rows)}
+    photos = Counter(split for _, split in {(row.image, row.split) for row in found.rows if row.image})
+    rows = [["", *found.splits, "first caption"], ["photos", *(f"{photos[split]:,}" for split in found.splits), ""]]
+    for style in found.styles[:STYLES_SHOWN]:
+        rows.append([style, *(f"{counts[style, split]:,}" for split in found.splits), examples[style][:80]])
+    if rest := found.styles[STYLES_SHOWN:]:
+        rows.append([f"and {len(rest)} more", *[""] * len(found.splits), ""])
+    return rows
+
+
+def info(args: Namespace) -> None:
+    folder = find_model(args.model)
+    manifest = read_manifest(folder)
+    if args.format == "json":
+        print(manifest.model_dump_json(indent=1))
+        return
+    print(aligned([["model", str(folder)], *_facts(manifest)]))
+    if styles := (manifest.scores or {}).get("styles"):
+        keys = [key for key in LABELS if all(figures.get(key) is not None for figures in styles.values())]
+        rows = [[LABELS[key], *(f"{round(each[key], 1):,}" for each in styles.values())] for key in keys]
+        print("", aligned([["test scores", *styles], *rows]), sep="\n")
+
+
+def _facts(manifest: Manifest) -> list[list[str]]:
+    config, data = manifest.config, manifest.trained_on
+    sees = [config.features.backbone or "features made elsewhere"] if config.model.use_visual else []
+    sees += [f"dense captions by {config.features.describer}"] if config.model.use_text else []
+    cider = next((epoch.cider for epoch in data.history if epoch.epoch == data.epoch), None)
+    validation = "" if cider is None else f"; validation CIDEr-D {cider:.1f}"
+    return [
+        ["architecture", config.arch + ("" if config.model.use_style else ", without the style input")],
+        ["styles", first_few(manifest.style_names, 1000)],
+        ["sees", " and ".join(sees)],
+        ["trained on", f"{data.data} ({data.format}): {data.captions:,} captions of {data.photos:,} photos"],
+        ["weights", f"epoch {data.epoch} of {config.training.epochs}{validation}"],
+        ["decoding", f"beam {config.decoding.beam}, strength {config.decoding.strength:g}"],
+        ["terms", " ".join(manifest.terms) or "those of its training data, which states none"],
+    ]
+
+
+def cache(args: Namespace) -> None:
+    entries, size = cache_size()
+    if args.clear:
+        clear_cache()
+    print(printable(str(features_folder())))
+    print(f"{'Deleted ' if args.clear else ''}{entries:,} entries, {size / 1e6:,.1f} MB")

@@ -1,0 +1,115 @@
+"""Which result belongs to which references. Anything doubtful is an error, never a guess."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+from threem.data import Dataset, Row
+from threem.data.formats.coco import coco_id
+from threem.data.records import ALL, split_name
+from threem.errors import DataError, first_few
+from threem.evaluation.records import Item
+from threem.text.styles import find_style, matching_styles
+
+
+class PhotoNames:
+    """Finds a reference photo from a result's COCO id, or from its path as `threem caption` found it."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._exact: dict[str, str] = {}
+        self._by_id: defaultdict[str, list[str]] = defaultdict(list)
+        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
+        for image, image_id in {row.image: row.image_id for row in rows}.items():
+            self._exact[image] = image
+            self._by_name[str(coco_id(image)).casefold()].append(image)
+            if image_id is not None:
+                self._by_id[str(image_id)].append(image)
+
+    def find(self, result: Row) -> str | None:
+        if result.image == result.image_id:  # an id and no more, which may look like another photo's name
+            by_id = self._by_id.get(result.image, [])
+            if len(by_id) == 1:
+                return by_id[0]
+        if result.image in self._exact:
+            return result.image
+        named = self._by_name.get(str(coco_id(result.image)).casefold()) or self._by_id.get(str(result.image_id), [])
+        if len(named) > 1:
+            steps = PurePosixPath(result.image).parts[::-1]
+            named = [one for one in named if all(map(str.__eq__, steps, PurePosixPath(one).parts[::-1]))]
+        return named[0] if len(named) == 1 else None
+
+
+def choose_split(results: Dataset, references: Dataset, split: str | None) -> str:
+    """With none named: the one split of the references' own that the results lie in, or else the test split."""
+    if split or not references.own_splits:
+        return split_name(split or ALL)
+    names = PhotoNames(references.rows)
+    photos = {names.find(row) for row in results.rows}
+    touched = {row.split for row in references.rows if row.image in photos}
+    if len(touched) == 1:
+        return touched.pop()
+    return "test" if "test" in references.splits else ALL
+
+
+def references_of(data: Dataset, rows: Iterable[Row]) -> dict[tuple[str, str], tuple[str, ...]]:
+    """By photo and style."""
+    found: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for row in rows:
+        found[row.image, row.style].append(row.caption)
+    if blank := [image for (image, _), texts in found.items() if not all(texts)]:
+        raise DataError(f"{data.path} has an empty reference for {len(blank):,} photos: {first_few(blank)}.")
+    return {key: tuple(texts) for key, texts in found.items()}
+
+
+def match(results: Dataset, data: Dataset, split: str, styles: Sequence[str]) -> tuple[list[Item], list[str]]:
+    """One item for each reference photo in each style that the results speak, in the references' order; and notes."""
+    rows, names = data.rows_of(split), PhotoNames(data.rows)
+    if not results.rows[0].image:
+        raise DataError(f"{results.path} names no photos. Results are COCO's JSON, or `threem caption --format jsonl`.")
+    located = [(names.find(row), row) for row in results.rows]
+    if unknown := list(dict.fromkeys(row.image for image, row in located if image is None)):
+        raise DataError(
+            f"{results.path} has {len(unknown):,} photos that {data.path} lacks, or that could be any of several "
+            f"there: {first_few(unknown)}."
+        )
+    speaks = results.styles if results.styled else data.styles
+    wanted = [find_style(style, speaks) for style in styles] or speaks
+    if data.styled:
+        renamed = {style: found[0] for style in wanted if len(found := matching_styles(style, data.styles)) == 1}
+        rows = [row for row in rows if row.style in renamed.values()]
+    else:  # plain references serve every style
+        renamed = {style: style for style in wanted}
+        rows = [row._replace(style=style) for style in wanted for row in rows]
+    if not rows:
+        raise DataError(f"The {split} split of {data.path} has no references in the style {first_few(wanted)}.")
+    references = references_of(data, rows)
+    if results.styled:
+        given = [((image, renamed.get(row.style)), row.caption) for image, row in located]
+    else:
+        style_of = _only_styles(results, references)
+        given = [((image, style_of.get(image)), row.caption) for image, row in located]
+
+    counts = Counter(key for key, _ in given)
+    several = len({style for _, style in references}) > 1
+    for fault, keys in (
+        ("has more than one caption", [key for key in references if counts[key] > 1]),
+        ("has no caption", [key for key in references if not counts[key]]),
+    ):
+        if keys:
+            listed = first_few(f"{image} ({style})" if several else image for image, style in keys)
+            hint = " --split chooses which photos are scored." if fault == "has no caption" and data.splits[1:] else ""
+            raise DataError(f"{results.path} {fault} for {len(keys):,} of {len(references):,} photos: {listed}.{hint}")
+    captions, unused = dict(given), len(given) - len(references)
+    notes = [f"{unused:,} captions of {results.path.name} lie outside the split or the styles that are scored."]
+    return [Item(*key, captions[key], texts) for key, texts in references.items()], notes if unused else []
+
+
+def _only_styles(results: Dataset, references: Iterable[tuple[str, str]]) -> dict[str | None, str]:
+    style_of: dict[str | None, str] = {}
+    for image, style in references:
+        if style_of.setdefault(image, style) != style:
+            raise DataError(
+                f"{results.path} names no styles, and {image} has references in several ({style_of[image]}, {style}). "
+                "Say which it is in with --style."
+            )
+    return style_of

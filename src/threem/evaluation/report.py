@@ -1,0 +1,85 @@
+"""The report: one HTML file that needs no script and nothing from the network."""
+
+import base64
+import io
+import random
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from threem.bundle.manifest import Provenance
+from threem.data import Dataset, Row
+from threem.data.locate import locate_photos
+from threem.errors import PhotoError
+from threem.evaluation.records import Item, Scores
+from threem.evaluation.tables import FEW_STYLES, OVERALL, tables_of
+from threem.files import write_file
+from threem.vision.photos import load_photo
+
+EXAMPLES = 4  # of each kind, for each style
+THUMBNAIL = 320
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A line over the epochs, with its points placed between 0 and 1."""
+
+    title: str
+    low: float
+    high: float
+    points: list[tuple[int, float, float, float]]  # epoch, value, x, y
+
+
+def write_report(path: Path, system: str, scores: Scores, data: Dataset, training: Provenance | None = None) -> None:
+    examples = _examples(scores)
+    shown = [Row(item.image, "") for kinds in examples.values() for pairs in kinds.values() for item, _ in pairs]
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__ or "", "."), autoescape=True, trim_blocks=True)
+    page = pages.get_template("report.html").render(
+        system=system,
+        data=data.path.resolve().name,
+        scores=scores,
+        tables=tables_of(scores),
+        curves=_curves(training) if training else [],
+        saved_epoch=training and training.epoch,
+        examples=examples,
+        photos={image: _thumbnail(file) for image, file in locate_photos(data, shown).items() if file},
+    )
+    write_file(path, page)
+
+
+def _examples(scores: Scores) -> dict[str, dict[str, list[tuple[Item, float | None]]]]:
+    groups: defaultdict[str, list[tuple[Item, float | None]]] = defaultdict(list)
+    for at, item in enumerate(scores.items):
+        name = OVERALL if len(scores.styles) > FEW_STYLES else item.style if scores.styles else ""
+        groups[name].append((item, scores.item_cider[at] if scores.item_cider else None))
+    examples = {}
+    for name, pairs in sorted(groups.items()):
+        ranked, count = sorted(pairs, key=lambda pair: -(pair[1] or 0)), min(EXAMPLES, len(pairs) // 2)
+        kinds = {"At random": random.Random(name).sample(pairs, min(EXAMPLES, len(pairs)))}
+        if scores.item_cider and count:
+            kinds |= {"Best by CIDEr-D": ranked[:count], "Worst by CIDEr-D": ranked[: -count - 1 : -1]}
+        examples[name] = kinds
+    return examples
+
+
+def _curves(training: Provenance) -> list[Curve]:
+    curves = []
+    for title, key in (("Training loss", "loss"), ("Validation CIDEr-D", "cider")):
+        values = {epoch.epoch: value for epoch in training.history if (value := getattr(epoch, key)) is not None}
+        if values:
+            low, high, span = min(values.values()), max(values.values()), max(1, len(training.history) - 1)
+            points = [(at, value, (at - 1) / span, (value - low) / (high - low or 1)) for at, value in values.items()]
+            curves.append(Curve(title, low, high, points))
+    return curves
+
+
+def _thumbnail(file: Path) -> str | None:
+    try:
+        image = load_photo(file)
+    except PhotoError:
+        return None
+    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    image.save(buffer := io.BytesIO(), "JPEG", quality=80)
+    return base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,130 @@
+"""`threem evaluate`: caption a split with a model, and score it style by style."""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from threem import progress
+from threem.bundle.manifest import BUNDLED, find_model
+from threem.bundle.saved import Model
+from threem.captioner import Caption, Captioner
+from threem.config import DecodingConfig
+from threem.data import DataOptions, Dataset, Row, read_data
+from threem.data.records import ALL, split_name
+from threem.dataset_features import DatasetFeatures, MadeElsewhere
+from threem.errors import ConfigError, StyleError, first_few
+from threem.evaluation.matching import references_of
+from threem.evaluation.measuring import measure
+from threem.evaluation.plan import make_plan
+from threem.evaluation.records import Item, Scores
+from threem.evaluation.report import write_report
+from threem.files import StrPath, check_writable, write_file
+from threem.runtime import Runtime
+from threem.text.styles import FACTUAL, matching_styles
+
+log = logging.getLogger(__name__)
+
+PHOTOS = 64  # decoded at once
+
+
+def evaluate(
+    data: StrPath,
+    model: StrPath | None = None,
+    *,
+    split: str | None = None,
+    metrics: Iterable[str] | str | None = None,
+    styles: Iterable[str] | str = (),
+    output: StrPath | None = None,
+    report: StrPath | None = None,
+    images: StrPath | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    features: StrPath | Sequence[StrPath] | None = None,
+    dense_captions: StrPath | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    overwrite: bool = False,
+    **decoding: Any,
+) -> Scores:
+    """`split` is `test` by default; for a bundled model on data that names no splits, it is `all`."""
+    for path in filter(None, (output, report)):
+        check_writable(Path(path), overwrite)
+    folder, runtime = find_model(model), Runtime.choose(device, precision)
+    captioner = Captioner(Model.load(folder), runtime)
+    options = captioner.decoding(**decoding)
+    if options.n > 1:
+        raise ConfigError("A photo is scored on one caption in each style, so n must be 1.")
+    dataset = read_data(data, DataOptions(images, columns or {}, None, encoding)).announced()
+    split = split_name(split or (ALL if folder.parent == BUNDLED and not dataset.own_splits else "test"))
+    plan = make_plan(metrics, dataset, split)
+    rows, names = _in_styles(dataset, dataset.rows_of(split), captioner, styles)
+    if split != ALL and not dataset.own_splits:
+        log.info(
+            "The data names no splits, so this is the %s split that training makes. --split all scores all.", split
+        )
+
+    store = DatasetFeatures(dataset, rows, captioner.manifest.config, runtime, MadeElsewhere(features, dense_captions))
+    store.prepare()
+    usable = set(store.images)
+    references = references_of(dataset, (row for row in rows if row.image in usable))
+    wanted = [Row(image, "", names[style]) for image, style in references]
+    written = {(one.image, one.style): one for one in caption_rows(captioner, store, wanted, options, "Captioning")}
+    if output:  # before the scoring, which can be long and can fail
+        write_file(Path(output), "".join(json.dumps(one.as_record()) + "\n" for one in written.values()))
+    items = [
+        Item(image, style, written[image, names[style]].text, texts) for (image, style), texts in references.items()
+    ]
+    scores = measure(items, plan, by_style=True)
+    signature = f"{scores.signature}|{_decoding_signature(options)}"
+    scores = replace(scores, signature=signature, skipped=tuple(store.skipped))
+    if report:
+        write_report(Path(report), folder.resolve().name, scores, dataset, captioner.manifest.trained_on)
+    return scores
+
+
+def caption_rows(
+    captioner: Captioner, store: DatasetFeatures, rows: Iterable[Row], options: DecodingConfig, task: str | None = None
+) -> Iterator[Caption]:
+    """One caption for each photo in each style that it has rows in."""
+    styles: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for row in rows:
+        styles[row.image][row.style] = None
+    images = list(styles)
+    for start in range(0, len(images), PHOTOS):
+        batch = images[start : start + PHOTOS]
+        wanted = [(at, style) for at, image in enumerate(batch) for style in styles[image]]
+        for best, *_ in captioner.caption_features([store[image] for image in batch], wanted, options):
+            yield replace(best, image=batch[best.index], index=start + best.index)
+        if task:
+            progress.report(task, start + len(batch), len(images))
+
+
+def _in_styles(
+    dataset: Dataset, rows: list[Row], captioner: Captioner, styles: Iterable[str] | str
+) -> tuple[list[Row], dict[str, str]]:
+    """The rows to score, and the model's name for each of their styles."""
+    asked = captioner.find_styles(styles) if styles else None
+    if not dataset.styled:  # plain references serve every style
+        chosen = asked or matching_styles(FACTUAL, captioner.styles) or captioner.find_styles()
+        return [row._replace(style=style) for style in chosen for row in rows], {style: style for style in chosen}
+    present = sorted({row.style for row in rows})
+    names = {
+        style: found[0] for style in present if len(found := matching_styles(style, asked or captioner.styles)) == 1
+    }
+    if not names:
+        raise StyleError(f"The data has {first_few(present)}, and the model {first_few(asked or captioner.styles)}.")
+    if not asked and len(names) < len(present):
+        log.warning("The model lacks these styles, so they are not scored: %s.", first_few(set(present) - set(names)))
+    return [row for row in rows if row.style in names], names
+
+
+def _decoding_signature(options: DecodingConfig) -> str:
+    search = f"sample:t={options.temperature:g},seed={options.seed}" if options.sample else f"beam:{options.beam}"
+    extras = ([f"ban:{','.join(options.ban)}"] if options.ban else []) + ["trigrams:free"] * (
+        not options.block_trigrams
+    )
+    return "|".join([search, f"strength:{options.strength:g}", f"max_words:{options.max_words}", *extras])
