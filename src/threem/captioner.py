@@ -25,7 +25,7 @@ from threem.runtime import Runtime
 from threem.text.styles import find_style
 from threem.vision.extractor import BATCH, Extractor
 from threem.vision.features import PhotoFeatures
-from threem.vision.photos import Photo, photo_name, photos_under
+from threem.vision.photos import PHOTO_TYPES, Photo, photo_name, photos_under
 
 HANDFUL = 8  # the styles that a model with many speaks when none is asked for
 ROWS = 512  # beams in one search
@@ -104,7 +104,7 @@ class Captioner:
     ) -> Iterator[list[Caption]]:
         """Like `caption_many`, with each photo's captions together in one list."""
         names, options = self.find_styles(styles), self.decoding(**decoding)
-        given = [photos] if isinstance(photos, Photo) else photos
+        given = [photos] if isinstance(photos, PHOTO_TYPES) else photos
         return self._stream(enumerate(_expand(given)), names, options, on_error)
 
     def find_styles(self, styles: Iterable[str] | str | None = None) -> list[str]:
@@ -211,7 +211,7 @@ class Captioner:
 
 def _expand(photos: Iterable[Photo]) -> Iterator[Photo]:
     for photo in photos:
-        if not isinstance(photo, Photo):
+        if not isinstance(photo, PHOTO_TYPES):
             raise TypeError(f"A photo is a path, bytes or a PIL image, not {type(photo).__name__}.")
         name = photo_name(photo)
         yield from photos_under(Path(name)) if name and Path(name).is_dir() else [photo]

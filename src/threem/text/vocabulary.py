@@ -82,4 +82,5 @@ class Vocabulary:
             words.append(word.capitalize() if opens and word.islower() and word[0].isalpha() else word)
             opens = habit.capital and word[-1] in ".!?" and not word.endswith("..")
         text = join_words(words)
-        return text + "." if habit.full_stop and text[-1:].isalnum() and words[-1][0] != "#" else text
+        open_ended = (text[-1:].isalnum() and words[-1][0] != "#") or text.endswith((")", "%"))
+        return text + "." if habit.full_stop and open_ended else text

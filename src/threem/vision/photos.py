@@ -15,6 +15,7 @@ from threem.errors import PhotoError
 from threem.files import StrPath
 
 Photo = StrPath | bytes | Image.Image
+PHOTO_TYPES = (str, os.PathLike, bytes, Image.Image)
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif"}

@@ -103,7 +103,7 @@ def _find_header(source: Source, lines: Sequence[tuple[int, Sequence[Any]]]) -> 
     for position, (_, cells) in enumerate(lines[:HEADER_WITHIN]):
         headers = [text_of(cell) for cell in cells]
         roles = {role for role in ("image", "caption", "style", "split") if candidates(source, headers, role)}
-        if "caption" in roles and (position == 0 or len(headers) > 1) and (best is None or len(roles) > best[0]):
+        if "caption" in roles and (position == 0 or len(roles) > 1) and (best is None or len(roles) > best[0]):
             best = (len(roles), position)
     return best
 
