@@ -43,8 +43,8 @@ def write_file(path: Path, content: str | bytes, *, durable: bool = True) -> Non
 
 def check_writable(path: Path, overwrite: bool) -> None:
     """Refuse, before any long work, an output file that could not or should not be written."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name a file to write.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device; name a file to write.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists already. Pass --overwrite to replace it.")
     parent = next(folder for folder in path.absolute().parents if folder.exists())

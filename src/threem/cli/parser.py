@@ -30,8 +30,8 @@ def build_parser() -> Parser:
     _format(sub, "text", "jsonl", "csv", "coco", "sidecar")
     sub.add_argument("-o", "--output", metavar="FILE", help="write here; an interrupted run goes on where it stopped")
 
-    groups = (_data, _one_style, _settings, _elsewhere, _runtime, _overwrite)
-    sub = command("train", "training", "train a model from raw files; run again, it resumes", *groups)
+    training = (_data, _one_style, _settings, _elsewhere, _runtime, _overwrite)
+    sub = command("train", "training", "train a model from raw files; run again, it resumes", *training)
     sub.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder to save the model in")
     sub.add_argument("--epochs", type=int, metavar="N", help="passes over the photos")
     sub.add_argument("--seed", type=int, metavar="N", help="of the first weights, the batches and dropout")
@@ -47,8 +47,7 @@ def build_parser() -> Parser:
 
     _format(command("data", "showing", "show how a data set is read", _data, _one_style), "text", "jsonl")
 
-    groups = (_data, _one_style, _settings, _elsewhere, _runtime, _overwrite)
-    sub = command("extract", "training", "fill the feature cache ahead of training", *groups)
+    sub = command("extract", "training", "fill the feature cache ahead of training", *training)
     sub.add_argument("--shard", type=_shard, default=(1, 1), metavar="I/N", help="do part I of N, counting from 1")
     sub.add_argument("-o", "--output", metavar="FILE", help="also write the dense captions, as .json or .json.gz")
 
@@ -143,6 +142,6 @@ def _pair(text: str) -> tuple[str, str]:
 
 def _shard(text: str) -> tuple[int, int]:
     index, _, count = text.partition("/")
-    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+    if not (index.isdecimal() and count.isdecimal() and int(count) >= max(1, int(index))):
         raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N")
-    return int(index), int(count)
+    return int(index) or int(count), int(count)  # 0 is N, so that counting from 0 covers every photo too

@@ -101,7 +101,7 @@ def measure(items: Sequence[Item], plan: Plan, *, by_style: bool, against: Seque
 
 
 def _relevance(captions: Sequence[Tokens], references: References, metrics: Sequence[str]) -> dict[str, Measure]:
-    measures = {}
+    measures: dict[str, Measure] = {}
     if "bleu" in metrics:
         lines = overlap.bleu_statistics(captions, references)
         measures |= {f"bleu{order}": Measure(lines, partial(overlap.bleu, order=order)) for order in (1, 2, 3, 4)}

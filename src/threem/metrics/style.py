@@ -39,8 +39,8 @@ class StyleJudge:
             own = self.styles.index(style)
             rivals = self._labels != own if self._factual in (None, own) else self._labels == self._factual
             self._judges[style] = self._fit(own, rivals, ratio=1)
-        passed: np.ndarray = _margins(self._vectoriser.transform(captions), self._judges[style]) > 0
-        return passed & np.array([bool(caption) for caption in captions])
+        passed = _margins(self._vectoriser.transform(captions), self._judges[style]) > 0
+        return np.asarray(passed & [bool(caption) for caption in captions])
 
     def likeliest(self, captions: Sequence[Tokens]) -> list[str]:
         """A caption in the wrong style passes `is_styled`, so here each style stands against all the others."""

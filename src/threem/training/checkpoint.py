@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from threem.bundle.manifest import FILES, Epoch, check_version, read_json
+from threem.bundle.saved import Model
 from threem.bundle.tensors import read_tensors, write_tensors
 from threem.errors import InputError, ModelError, first_few
 from threem.files import write_file
@@ -60,7 +61,7 @@ class Checkpoint:
     def claim(self, identity: dict[str, Any], overwrite: bool) -> None:
         """Make the folder this run's own. The caller holds its lock."""
         self.check(identity, overwrite)
-        if overwrite and self.folder.exists():
+        if overwrite and self.folder.exists() and not self._was_interrupted(identity):
             shutil.rmtree(self.folder)
         elif self._state.exists() and (before := read_json(self._run)["identity"][EPOCHS]) != identity[EPOCHS]:
             log.warning(
@@ -71,6 +72,18 @@ class Checkpoint:
         for leftover in (*self.output.glob(".*.partial"), *self.folder.glob(".*.partial"), *self.folder.glob(".tmp*")):
             leftover.unlink()
         write_file(self._run, json.dumps({"format_version": FORMAT_VERSION, "identity": identity}, indent=1) + "\n")
+
+    def _was_interrupted(self, identity: dict[str, Any]) -> bool:
+        """Whether this very run stopped part-way. A command with --overwrite, given again, should resume too."""
+        try:
+            if self.obstacle(identity) or read_json(self._run)["identity"][EPOCHS] != identity[EPOCHS]:
+                return False
+            position = read_tensors(self._state)[1]
+            if position["best_epoch"]:
+                Model.load(self.output)
+        except ModelError:
+            return False
+        return bool(len(position["history"]) < identity[EPOCHS])
 
     def save(self, network: torch.nn.Module, optimiser: torch.optim.Optimizer, position: Position) -> None:
         tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}

@@ -62,7 +62,7 @@ def as_maps(features: Tensor, network: Any) -> Tensor:
         return features[:, :, None, None]
     if features.ndim == 3:  # (photos, class and register tokens + patches, width)
         side = int(features.shape[1] ** 0.5)
-        return features[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+        return features[:, -side * side :].transpose(1, 2).reshape(len(features), -1, side, side)
     channels_last = getattr(network, "output_fmt", "") == "NHWC" or features.shape[2] != features.shape[3]
     return features.permute(0, 3, 1, 2) if channels_last else features
 

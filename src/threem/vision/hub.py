@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
-from huggingface_hub.errors import LocalEntryNotFoundError, RevisionNotFoundError
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 from threem.errors import SetupError
 
@@ -13,16 +13,13 @@ log = logging.getLogger(__name__)
 
 def fetch(repository: str, files: list[str], revision: str | None = None) -> Path:
     """The local folder that holds these files of a repository. Its name is the revision that it holds."""
-    local = _local(repository, files, revision)
-    if local:
-        return local
     try:
-        try:
-            return _download(repository, files, revision)
-        except RevisionNotFoundError:
-            log.warning("Revision %s of %s cannot be had; using its main branch.", revision, repository)
-            return _download(repository, files, None)
+        return _local(repository, files, revision) or _download(repository, files, revision)
     except Exception as error:  # the client lets errors of several HTTP libraries through
+        if revision:  # a mirror may hold the main branch alone
+            folder = fetch(repository, files)
+            log.warning("Revision %.8s of %s cannot be had; using %.8s.", revision, repository, folder.name)
+            return folder
         reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise SetupError(
             f"{repository} is not on this machine and could not be downloaded from huggingface.co: {reason}"

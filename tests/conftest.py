@@ -1,0 +1,75 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from toy import TINY, make_toy
+
+import threem
+from threem.cli import main
+from threem.metrics.java import tools_folder
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+SHARED = Path(os.environ.get("THREEM_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Features start from nothing. What `threem setup` fetched is shared."""
+    tools, cache = tools_folder(), tmp_path_factory.mktemp("cache")
+    if tools.is_dir():
+        (cache / "tools").symlink_to(tools)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("THREEM_CACHE", str(cache))
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("THREEM_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the real data sets are not here; THREEM_TEST_DATA names their folder")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    return make_toy(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(scope="session")
+def toy_model(toy, tmp_path_factory):
+    output = tmp_path_factory.mktemp("model")
+    return threem.train(toy.table, output, epochs=12, settings=TINY, **toy.elsewhere).path
+
+
+class Outcome:
+    def __init__(self, status, out, err):
+        self.status, self.out, self.err = status, out, err
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        return Outcome(main([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    return run

@@ -1,0 +1,101 @@
+"""These run the real pretrained networks, which download once."""
+
+import logging
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+
+from threem.config import make_config
+from threem.errors import ConfigError, PhotoError, SetupError
+from threem.runtime import Runtime
+from threem.vision import hub, smolvlm
+from threem.vision.backbone import as_maps
+from threem.vision.extractor import Extractor
+from threem.vision.photos import load_photo
+
+CAT = Path(__file__).parents[1] / "docs" / "photos" / "cat.jpg"
+FP32 = Runtime.choose("cpu", "fp32")
+
+
+@pytest.fixture(scope="module")
+def extractor():
+    return Extractor(make_config(), FP32)
+
+
+def test_a_photo_gives_a_grid_and_five_true_dense_captions(extractor, tmp_path):
+    features, broken = extractor.extract([CAT, b"no photo"])
+    assert isinstance(broken, PhotoError)
+    assert (features.pooled.shape, features.grid.shape, len(features.dense)) == ((2048,), (49, 2048), 5)
+    assert np.allclose(features.grid.astype(float).mean(0), features.pooled, atol=0.01)
+    assert sum("cat" in caption for caption in features.dense) >= 3
+    assert len(set(features.dense)) > 1
+
+    fresh = Extractor(make_config(), FP32)
+    [again] = fresh.extract([shutil.copy(CAT, tmp_path / "renamed.jpg")])
+    assert again.dense == features.dense
+    assert not {"_describer", "_backbone"} & set(vars(fresh))  # it all came from the cache
+    [tokens] = Extractor(make_config(settings={"backbone": "describer"}), FP32).extract([CAT])
+    assert (tokens.grid.shape, tokens.dense) == ((64, 576), features.dense)
+
+
+def test_our_smolvlm_equals_the_stock_one(extractor):
+    from transformers import AutoModelForImageTextToText
+
+    stock = AutoModelForImageTextToText.from_pretrained(
+        hub.fetch(extractor.config.describer, smolvlm.FILES), dtype="float32"
+    )
+    ours, image = extractor._describer, load_photo(CAT).resize((512, 512), Image.Resampling.LANCZOS)
+    before = f"<|im_start|>User:{smolvlm.IMAGE_OPEN}"
+    after = f"{smolvlm.IMAGE_CLOSE}What is this?{smolvlm.END_OF_TURN}\nAssistant:"
+    ids = torch.tensor([ours.tokenizer.encode(before + "<image>" * 64 + after, add_special_tokens=False).ids])
+    pixels = torch.tensor(np.asarray(image)).permute(2, 0, 1)[None, None] / 127.5 - 1
+    expected = stock.generate(input_ids=ids, pixel_values=pixels, max_new_tokens=8, do_sample=False)[0, ids.shape[1] :]
+    [said] = ours.complete(before, torch.from_numpy(ours.see(image))[None], after, [smolvlm.END_OF_TURN], 8)
+    assert said == ours.tokenizer.decode(expected.tolist()).strip()
+
+
+def test_the_backbone_and_its_preprocessing_recognise_a_cat(extractor):
+    [features] = Extractor(make_config(settings={"use_text": False}), FP32).extract([CAT])
+    logits = extractor._backbone.network.get_classifier()(torch.from_numpy(features.pooled).float())
+    assert 281 <= logits.argmax() <= 285  # ImageNet's house cats
+
+
+def test_new_content_at_the_same_path_gives_new_features(tmp_path):
+    extractor, grids = Extractor(make_config(settings={"use_text": False}), FP32), []
+    for colour in ("red", "blue"):
+        Image.new("RGB", (32, 32), colour).save(tmp_path / "photo.png")
+        grids.append(extractor.extract([tmp_path / "photo.png"])[0].grid)
+    assert not np.array_equal(*grids)
+
+
+@pytest.mark.parametrize(
+    "name", ["resnext50_32x4d", "vit_tiny_patch16_224", "swin_tiny_patch4_window7_224", "levit_128s"]
+)
+def test_each_family_of_timm_networks_gives_a_grid(name):
+    with torch.device("meta"):
+        network = timm.create_model(name).eval()
+        maps = as_maps(network.forward_features(torch.zeros(2, 3, 224, 224)), network)
+    assert maps.shape[:2] == (2, network.num_features)
+    assert maps.shape[2] == maps.shape[3] > 1
+
+
+def test_an_unknown_backbone_gets_a_suggestion():
+    with pytest.raises(ConfigError, match=r"resnet50\.a1_in1k"):
+        Extractor(make_config(settings={"backbone": "resnet5O.a1_in1k"}), FP32)
+
+
+def test_the_size_is_said_before_a_download_and_nothing_after(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with caplog.at_level(logging.INFO, "threem"):
+        folder = hub.fetch("timm/resnet18.a1_in1k", ["model.safetensors"])
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        assert hub.fetch("timm/resnet18.a1_in1k", ["model.safetensors"], folder.name) == folder
+    said = [record.message for record in caplog.records if record.name.startswith("threem")]
+    assert said == ["Downloading timm/resnet18.a1_in1k (47 MB). This happens once."]
+    with pytest.raises(SetupError, match=r"resnet50\.a1_in1k is not on this machine"):
+        hub.fetch("timm/resnet50.a1_in1k", ["model.safetensors"])
