@@ -84,7 +84,14 @@ def test_no_data_file_runs_code(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["Flickr8k.token.txt", "captions.txt"])
-@pytest.mark.parametrize("content", ["a.jpg#0\tA dog, running .\n", 'image,caption\na.jpg,"A dog, running ."\n'])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a.jpg#0\tA dog, running .\n",
+        'A title\n"a.jpg#0";"A dog, running ."\n;\n',
+        'image,caption\na.jpg,"A dog, running ."\n',
+    ],
+)
 def test_flickr8k_in_either_form_under_either_name(tmp_path, name, content):
     data = read_data(lay_out(tmp_path, {name: content, "Flicker8k_Dataset/a.jpg": "", "__MACOSX/a.jpg": ""}))
     assert ([row[:2] for row in data.rows], found(data)) == ([("a.jpg", "A dog, running .")], ["a.jpg"])

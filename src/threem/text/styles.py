@@ -9,7 +9,7 @@ FACTUAL = "factual"
 
 
 def fold_style(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def short_style(name: str) -> str:

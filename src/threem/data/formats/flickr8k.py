@@ -9,7 +9,8 @@ from threem.data.source import Source, files_named
 
 FILE_NAMES = ("flickr8k.token.txt", "results_20130124.token", "captions.txt")
 TERMS = "Flickr8k (Hodosh, Young and Hockenmaier 2013): research use only."
-_LINE = re.compile(r"\s*(\S[^\t]*?)#\d+[ ]*(?:\t|$| )(.*)")
+_LINE = re.compile(r'\s*"?(?P<image>[^\t,;"]+\.\w{3,4}(?:\.\d)?)#\d+"?(?: *[\t,;]| |$)(?P<caption>.*)')
+_QUOTED = re.compile(r'"(?! )(?:[^"]|"")*"')
 _LISTS = {"flickr_8k.trainimages.txt": "train", "flickr_8k.devimages.txt": "val", "flickr_8k.testimages.txt": "test"}
 
 
@@ -27,8 +28,8 @@ def find_captions(source: Source, depth: int = 1) -> Dataset | None:
 
 
 def read_file(source: Source) -> Dataset | None:
-    first = next((line for line in source.lines if line.strip()), "")
-    if not re.match(r"\s*[^\t,;]+\.\w{3,4}#\d+\s", first):
+    start = next((at for at, line in enumerate(source.lines[: table.HEADER_WITHIN]) if _LINE.match(line)), None)
+    if start is None:
         return None
     splits = {
         name.strip(): _LISTS[file.name.lower()]
@@ -36,10 +37,13 @@ def read_file(source: Source) -> Dataset | None:
         for name in source.open(file).lines
     }
     rows = []
-    for number, line in enumerate(source.lines, 1):
+    for number, line in enumerate(source.lines[start:], start + 1):
         if match := _LINE.match(line):
-            rows.append(Row(match[1], match[2], split=splits.get(match[1], "")))
-        elif line.strip():
+            image, caption = match["image"], match["caption"].rstrip()
+            if _QUOTED.fullmatch(caption):  # a spreadsheet saved it; Flickr8k's own quotes have a space inside
+                caption = caption[1:-1].replace('""', '"')
+            rows.append(Row(image, caption, split=splits.get(image, "")))
+        elif line.strip(" \t,;"):
             raise source.error(f"line {number} is not of the form name.jpg#0, a tab, the caption.")
     folder = source.path.absolute().parent
     # The two official archives unpack side by side: Flickr8k_text and Flicker8k_Dataset.
