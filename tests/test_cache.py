@@ -35,9 +35,9 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
 
 def test_the_command_shows_and_clears_features_and_nothing_else(empty_cache, run):
     Shelf("a", {}).put("ab12", ENTRY)
-    (empty_cache / "mine.txt").write_text("kept")
+    (empty_cache / "features" / "mine.npy").write_text("kept")
     assert str(empty_cache) in run("cache").out
     assert "1 entries" in run("cache").out
     run("cache", "--clear")
     assert "0 entries" in run("cache").out
-    assert (empty_cache / "mine.txt").exists()
+    assert (empty_cache / "features" / "mine.npy").exists()

@@ -17,7 +17,7 @@ from threem import Captioner
 from threem.bundle.manifest import BUNDLED
 from threem.cli import outputs
 from threem.data import read_data
-from threem.errors import ConfigError, PhotoError
+from threem.errors import ConfigError, DataError, PhotoError
 
 ROOT = Path(__file__).parents[1]
 PHOTOS = sorted((ROOT / "docs" / "photos").glob("*.jpg"))
@@ -111,6 +111,10 @@ def test_every_format_reads_back_as_the_same_captions(caption, album):
     assert next(csv.DictReader(io.StringIO((album / "out.csv").read_text())))["image"] == "'=1+1.jpg"
     assert json.loads((album / "out.coco").read_text())[1]["image_id"] == "=1+1"
     caption(".", "--format", "sidecar")
+    with pytest.raises(DataError, match=r"both as sidecars and in out\.csv, out\.jsonl"):
+        read_data(album)
+    for file in album.glob("out.*"):
+        file.unlink()
     assert [row[:3] for row in read_data(album).rows] == expected
 
 
@@ -139,6 +143,7 @@ def test_an_interrupted_run_goes_on_where_it_stopped(caption, album, monkeypatch
     monkeypatch.setattr(outputs.File, "write", failing)
     assert caption(".", "--format", form, "-o", "out").status == 1
     assert "other settings" in caption(".", "--format", form, "-o", "out", "--beam", 2).err
+    assert "other photos" in caption("sub", "--format", form, "-o", "out").err
     assert "Resuming: 1 of 3" in caption(".", "--format", form, "-o", "out").err
     assert written == ["=1+1.jpg", "b é.JPG", "b é.JPG", "sub/c.jpeg"]
     assert [row[:3] for row in read_data("out").rows] == [row[:3] for row in read_data("whole").rows]
@@ -180,3 +185,12 @@ def test_light_commands_import_nothing_heavy(arguments, heavy):
     )
     assert done.returncode == 0
     assert f" {heavy}\n" not in done.stderr
+
+
+def test_namesakes_get_sidecars_of_their_own_which_evaluate_reads(caption, album, run):
+    shutil.copy(PHOTOS[0], album / "sub/c.png")
+    for name in ("sub/c.jpeg", "sub/c.png"):
+        caption(name, "--format=sidecar", "-s", "factual")
+    assert sorted(file.name for file in album.rglob("*.txt")) == ["c.jpeg.txt", "c.png.txt"]
+    flags = ["-m", "flickrstyle-3m", "--precision=fp32", "--metrics=rouge_l", "--format=json"]
+    assert run("evaluate", "sub", *flags).json["styles"]["factual"]["rouge_l"] == pytest.approx(100)

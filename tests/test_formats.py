@@ -121,6 +121,12 @@ def test_sidecars(tmp_path):
     assert read_data(tmp_path, DataOptions(style="mine")).styles == ["mine", "wry"]
 
 
+def test_sidecars_in_an_images_folder_and_one_without_its_photo(tmp_path):
+    files = {"dry/images/a.jpg": "", "dry/images/a.txt": "one", "dry/images/a.2.txt": "of a photo that is gone"}
+    data = read_data(lay_out(tmp_path, files))
+    assert ([row[1:3] for row in data.rows], "a.2.txt" in data.notes[0]) == ([("one", "dry")], True)
+
+
 def test_personality_captions(tmp_path):
     row = {"image_hash": "abcdef1", "personality": "Earnest", "comment": "one", "candidates": ["no"]}
     files = {"test.json": [row | {"additional_comments": ["two", "[TIMEOUT]"]}], "abc/def/abcdef1.jpg": ""}

@@ -77,6 +77,15 @@ def test_a_folder_gives_its_photos_and_nothing_else(tmp_path):
     assert [path.name for path in photos_under(tmp_path)] == ["a.jpeg", "b é.JPG", "c.heic"]
 
 
+def test_a_linked_folder_is_read_once(tmp_path):
+    for folder in ("album", "elsewhere"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "elsewhere/a.jpg").touch()
+    (tmp_path / "album/link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "album")
+    assert list(photos_under(tmp_path / "album")) == [tmp_path / "album/link/a.jpg"]
+
+
 def test_the_digest_follows_the_content_and_a_wrong_extension_is_harmless(tmp_path):
     (path := tmp_path / "really-a-png.jpg").write_bytes(saved(scene(), "PNG"))
     assert distance(load_photo(path), scene()) == 0

@@ -65,6 +65,27 @@ def test_results_match_by_path_as_caption_writes_it(files):
     assert threem.score(results, truths, metrics="rouge_l").as_dict()["rouge_l"] == pytest.approx(100)
 
 
+def test_the_same_captions_in_more_styles_change_no_overall_score_or_interval(files):
+    results, truths = files({})
+
+    def overall(styles):
+        lines = ({"image_id": key, "style": s, "caption": TRUTHS[key][: 9 * key]} for key in TRUTHS for s in styles)
+        results.write_text("\n".join(map(json.dumps, lines)))
+        figures = threem.score(results, truths, metrics="rouge_l,cider,ppl").overall
+        return [figures.photos, figures["cider"], figures["ppl"], *figures.intervals["rouge_l"]]
+
+    assert overall("abcd") == pytest.approx(overall("a"))
+
+
+def test_a_match_across_folders_is_pointed_out(tmp_path):
+    for folder in ("cats", "dogs"):
+        (tmp_path / f"{folder}.csv").write_text(f"image,caption\n{folder}/1.jpg,a pet\n")
+    assert (
+        "dogs/1.jpg as cats/1.jpg"
+        in threem.score(tmp_path / "dogs.csv", tmp_path / "cats.csv", metrics="bleu").notes[0]
+    )
+
+
 def test_a_metric_that_is_not_set_up_is_an_error_only_if_named(files, run, empty_cache, monkeypatch):
     monkeypatch.setattr("threem.metrics.meteor.find_java", lambda _: None)
     result = run("score", *files(TRUTHS), "--format=json")

@@ -76,6 +76,7 @@ def test_every_form_reads_as_the_clean_one_whatever_its_name(tmp_path, form):
         ("a.jpg,A dog\nb.jpg,A cat\n", "no header"),
         ("image,caption\na.jpg,A dog, running\n", "line 2 has 3 cells"),
         ('image,caption\na.jpg,"A dog\nb.jpg,A cat\n', "line 2 has a stray or unclosed quote"),
+        ('image,caption\na.jpg,"Best day\nb.jpg,A pizza of 12"\n', "line 2 opens a quote"),
         ("image,style,caption\na.jpg,dry,x\nb.jpg,,y\n", r"1 rows have no style \(b.jpg\)"),
         ("image,caption,split\na.jpg,x,trian\n", "unknown split 'trian'"),
         ("image,caption\n", "no captions"),
@@ -92,6 +93,22 @@ def test_every_form_reads_as_the_clean_one_whatever_its_name(tmp_path, form):
 def test_what_is_ambiguous_or_broken_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(DataError, match=message):
         read(tmp_path, content)
+
+
+def test_stray_quotes_in_a_tsv_swallow_no_rows(tmp_path):
+    rows = read(tmp_path, 'image\tcaption\na.jpg\t"Best day\nb.jpg\tA pizza of 12"\n').rows
+    assert [row.caption for row in rows] == ['"Best day', 'A pizza of 12"']
+
+
+def test_a_list_in_a_cell_is_several_captions_and_an_unused_column_is_named(tmp_path):
+    data = read(tmp_path, delimited([["image", "mood", "captions"], ["a.jpg", "dry", ["one", "it's two"]]]))
+    assert [row.caption for row in data.rows] == ["one", "it's two"]
+    assert "mood" in data.notes[0]
+
+
+def test_photos_that_all_have_one_file_name_are_still_split(tmp_path):
+    rows = [(f"item{number}/photo.jpg", "dry", "x") for number in range(100)]
+    assert read(tmp_path, delimited([CELLS[0], *rows])).splits == ["train", "val", "test"]
 
 
 def test_flags_settle_what_is_ambiguous(tmp_path):

@@ -126,7 +126,9 @@ def test_changed_data_or_settings_are_never_mixed_in(tmp_path, caplog):
     with pytest.raises(InputError, match="the captions changed"):
         train(toy, output, 1)
     assert weights(output) == before
+    (output / "checkpoint" / "mine.pt").touch()
     assert weights(train(toy, output, 1, overwrite=True).path) != before
+    assert (output / "checkpoint" / "mine.pt").exists()
     assert len(train(toy, output, 2).history) == 2
     assert "epochs changed from 1 to 2" in caplog.text
     shutil.rmtree(output / "checkpoint")

@@ -117,7 +117,11 @@ class Captioner:
 
     def decoding(self, **changes: Any) -> DecodingConfig:
         """The model's decoding settings with these changes, checked."""
+        if "style" in changes:
+            raise ConfigError("Unknown setting 'style'. Did you mean styles?")
         options = self.manifest.config.decoding.but(**changes)
+        if changes.get("temperature") and not options.sample:
+            raise ConfigError("temperature applies to sampling only; add --sample.")
         lexicon_of(self._model.vocabulary, options.ban)
         return options.but(max_words=options.max_words or self.manifest.config.text.max_words)
 

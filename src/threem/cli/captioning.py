@@ -5,6 +5,7 @@ import itertools
 import json
 import logging
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from threem.bundle.manifest import find_model, read_manifest
 from threem.cli.formats import FORMATS, SUFFIX_FORMATS
 from threem.cli.outputs import File, Output, Sidecars, Stream
 from threem.cli.parser import DECODING, picked
+from threem.data.formats.coco import coco_id
 from threem.errors import InputError, PhotoError, first_few
 from threem.text.styles import find_style
 from threem.vision.photos import photos_under
@@ -30,7 +32,7 @@ def caption(args: Namespace) -> list[PhotoError]:
         find_style(style, read_manifest(folder).style_names)
     captioner = threem.Captioner.load(folder, device=args.device, precision=args.precision)
     styles, skipped = captioner.find_styles(args.styles), list[PhotoError]()
-    output = _output(args, captioner, styles)
+    output = _output(args, captioner, styles, photos)
 
     def skip(error: PhotoError) -> None:
         log.warning("%s Skipped.", error)
@@ -59,12 +61,17 @@ def _find_photos(paths: list[str]) -> list[str]:
     return photos
 
 
-def _output(args: Namespace, captioner: "Captioner", styles: list[str]) -> Output:
+def _output(args: Namespace, captioner: "Captioner", styles: list[str], photos: list[str]) -> Output:
     if args.format == "sidecar":
         if args.output:
             raise InputError("Sidecars are written beside their photos, so --format sidecar takes no --output.")
         return Sidecars(styles, args.overwrite)
     name = args.format or SUFFIX_FORMATS.get(Path(args.output or "").suffix.lower(), "text")
+    if str(args.output).lower().endswith(".xlsx"):
+        raise InputError("threem does not write .xlsx. Name a .csv file, which any spreadsheet opens.")
+    ids = Counter(coco_id(Path(photo).name) for photo in photos if name == "coco")
+    if shared := [image_id for image_id, count in ids.items() if count > 1]:
+        log.warning("Several photos get the same image_id, and only file_name tells them apart: %s.", first_few(shared))
     if args.output in (None, "-"):
         return Stream(FORMATS[name])
     options = captioner.decoding(**picked(args, *DECODING))

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from threem.cli.formats import Format, Records
 from threem.errors import InputError, first_few
 from threem.files import check_writable, write_file
+from threem.vision.photos import is_photo_name
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,11 @@ class File(Stream):
 
     def pending(self, photos: list[str]) -> list[str]:
         stamps = {photo: _stamp(photo) for photo in photos}
+        if foreign := [image for line in self._kept if (image := _entry(line)[1][0]["image"]) not in stamps]:
+            raise InputError(
+                f"{self._path} is from an unfinished run over other photos ({first_few(foreign, 2)}). "
+                "Pass --overwrite to start again."
+            )
         self._kept = [line for line in self._kept if stamps.get(_entry(line)[1][0]["image"]) == _entry(line)[0]]
         done = {_entry(line)[1][0]["image"] for line in self._kept}
         if done:
@@ -115,7 +121,12 @@ class Sidecars:
         self._stems: Counter[Path] = Counter()
 
     def pending(self, photos: list[str]) -> list[str]:
-        self._stems = Counter(Path(photo).with_suffix("") for photo in photos)
+        self._stems = Counter(
+            path.with_suffix("")
+            for folder in {Path(photo).parent for photo in photos}
+            for path in folder.iterdir()
+            if is_photo_name(path.name)
+        )
         todo = dict.fromkeys(one for one in photos if any(self._is_free(self._path(one, s)) for s in self._styles))
         if kept := [photo for photo in photos if photo not in todo]:
             log.warning(

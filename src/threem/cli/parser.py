@@ -72,7 +72,7 @@ def _model(parser: Parser) -> None:
 
 
 def _styles(parser: Parser) -> None:
-    text = "a style; repeat it for several (default: all)"
+    text = "a style; repeat it for several (default: all; `caption` takes at most eight)"
     parser.add_argument("-s", "--style", dest="styles", action="append", default=[], metavar="NAME", help=text)
 
 

@@ -10,7 +10,7 @@ from threem.data.formats import FILE_READERS, FOLDER_READERS, Reader
 from threem.data.records import DataOptions, Dataset, Row
 from threem.data.source import Source, visible
 from threem.data.splits import assign_splits
-from threem.errors import DataError, first_few
+from threem.errors import DataError, InputError, first_few
 from threem.files import StrPath
 from threem.text.styles import FACTUAL, fold_style
 
@@ -61,14 +61,27 @@ def _first(readers: tuple[Reader, ...], source: Source) -> Dataset | None:
 
 
 def _read_folder(source: Source) -> Dataset | None:
-    if found := _first(FOLDER_READERS, source):
-        return found
     files = [path for path in visible(source.path) if path.suffix.lower() in DATA_SUFFIXES and path.is_file()]
+    if found := _first(FOLDER_READERS, source):
+        loose = found.format in ("sidecars", "imagefolder")  # these layouts can arise beside a table by accident
+        if rivals := [file.name for file in files if loose and file.stem != "metadata" and _has_captions(file)]:
+            raise source.error(
+                f"it holds captions both as {found.format} and in {first_few(rivals)}. "
+                "Name the file to read that, or move it away to read the folder."
+            )
+        return found
     if len(files) > 1:
         raise source.error(f"it holds several data files ({first_few(file.name for file in files)}). Name one.")
     if not files:
         raise source.error("found no captions: no table, no metadata file, and no .txt files beside the photos.")
     return _first(FILE_READERS, source.open(files[0]))
+
+
+def _has_captions(file: Path) -> bool:
+    try:
+        return any(row.image for row in read_data(file).rows)
+    except InputError:
+        return False
 
 
 def _tidy(source: Source, row: Row) -> Row:

@@ -4,12 +4,13 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from threem.errors import DataError, suggest
 from threem.files import StrPath
+from threem.text.styles import matching_styles
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,11 @@ class Dataset:
         if not rows:
             raise DataError(f"{self.path} has no split {split!r}. {suggest(split, [*self.splits, ALL])}")
         return rows
+
+    def for_styles(self, spoken: list[str]) -> "Dataset":
+        """One folder of sidecars gets its style from its name. Where no one speaks that, they are plain references."""
+        guessed = self.format == "sidecars" and len(self.styles) == 1
+        return replace(self, styled=False) if guessed and not matching_styles(self.styles[0], spoken) else self
 
     def announced(self) -> "Dataset":
         """Log the notes as warnings, for a caller that does not show them itself."""

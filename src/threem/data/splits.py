@@ -3,17 +3,25 @@
 import hashlib
 import posixpath
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from threem.data.records import SPLITS, Row, split_name
 from threem.data.source import Source
 from threem.errors import first_few
 
+NAMESAKES = 10  # more photos than this with one file name are not copies of one photo
 
-def made_split(row: Row) -> str:
+
+def made_splits(rows: list[Row]) -> list[str]:
     """A tenth each for validation and test. The folder is left out, so that copies of a photo stay together."""
-    stem = posixpath.splitext(posixpath.basename(row.image))[0] or row.caption
-    key = unicodedata.normalize("NFC", stem).casefold().encode(errors="replace")
+    stems = {row.image: posixpath.splitext(posixpath.basename(row.image))[0] for row in rows}
+    namesakes = Counter(stems.values())
+    names = {image: stem if namesakes[stem] <= NAMESAKES else image for image, stem in stems.items()}
+    return [_side(names[row.image] or row.caption) for row in rows]
+
+
+def _side(name: str) -> str:
+    key = unicodedata.normalize("NFC", name).casefold().encode(errors="replace")
     tenth = int.from_bytes(hashlib.sha256(key).digest()[:8]) % 10
     return {0: "val", 1: "test"}.get(tenth, "train")
 
@@ -23,7 +31,7 @@ def assign_splits(source: Source, rows: list[Row]) -> list[Row]:
     if unknown := sorted(split for split, name in names.items() if name not in ("", *SPLITS)):
         raise source.error(f"unknown split {first_few(map(repr, unknown))}. Use train, val or test.")
     if not any(names.values()):
-        return [row._replace(split=made_split(row)) for row in rows]
+        return [row._replace(split=made) for row, made in zip(rows, made_splits(rows), strict=True)]
 
     homes: defaultdict[str, set[str]] = defaultdict(set)
     for row in rows:
@@ -36,5 +44,6 @@ def assign_splits(source: Source, rows: list[Row]) -> list[Row]:
     rows = [row._replace(split=names[row.split] or min(homes[row.image], default="train")) for row in rows]
     if "val" not in names.values() and "train" in names.values():
         source.notes.append("There is no validation split, so about a tenth of the training photos became one.")
-        return [row._replace(split="val") if (row.split, made_split(row)) == ("train", "val") else row for row in rows]
+        pairs = zip(rows, made_splits(rows), strict=True)
+        return [row._replace(split=made) if (row.split, made) == ("train", "val") else row for row, made in pairs]
     return rows

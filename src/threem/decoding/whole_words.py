@@ -8,14 +8,16 @@ from threem.text.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
 from threem.text.words import DANGLING, is_mark, split_words
 
 
+def banned_words(ban: tuple[str, ...]) -> set[str]:
+    for entry in ban:
+        if (count := len(split_words(entry))) != 1:
+            raise ConfigError(f"Ban one word at a time: {entry!r} is {count} words and marks.")
+    return {split_words(entry.lower())[0] for entry in ban}
+
+
 @lru_cache(maxsize=16)
 def lexicon_of(vocabulary: Vocabulary, ban: tuple[str, ...]) -> Lexicon:
-    unwanted = set()
-    for entry in ban:
-        words = split_words(entry.lower())
-        if len(words) != 1:
-            raise ConfigError(f"Ban one word at a time: {entry!r} is {len(words)} for this model.")
-        unwanted.add(words[0])
+    unwanted = banned_words(ban)
     banned = [word for word in vocabulary.words if not unwanted.isdisjoint([word.lower(), *word.lower().split("-")])]
     marks = [word for word in vocabulary.words if is_mark(word)]
     return Lexicon(

@@ -41,10 +41,13 @@ class PhotoNames:
 
 def choose_split(results: Dataset, references: Dataset, split: str | None) -> str:
     """With none named: the one split of the references' own that the results lie in, or else the test split."""
-    if split or not references.own_splits:
-        return split_name(split or ALL)
+    if split:
+        return split_name(split)
     names = PhotoNames(references.rows)
     photos = {names.find(row) for row in results.rows}
+    if not references.own_splits:  # all, unless these are just the photos that `evaluate` took
+        held_out = {row.image for row in references.rows if row.split == "test"}
+        return "test" if photos == held_out and len(photos) > 1 else ALL
     touched = {row.split for row in references.rows if row.image in photos}
     if len(touched) == 1:
         return touched.pop()
@@ -72,6 +75,9 @@ def match(results: Dataset, data: Dataset, split: str, styles: Sequence[str]) ->
             f"{results.path} has {len(unknown):,} photos that {data.path} lacks, or that could be any of several "
             f"there: {first_few(unknown)}."
         )
+    notes = []
+    if moved := list(dict.fromkeys(f"{row.image} as {image}" for image, row in located if _moved(row.image, image))):
+        notes.append(f"{len(moved):,} photos were matched by file name, from other folders: {first_few(moved, 2)}.")
     speaks = results.styles if results.styled else data.styles
     wanted = [find_style(style, speaks) for style in styles] or speaks
     if data.styled:
@@ -91,6 +97,7 @@ def match(results: Dataset, data: Dataset, split: str, styles: Sequence[str]) ->
 
     counts = Counter(key for key, _ in given)
     several = len({style for _, style in references}) > 1
+    unit = "photo-style pairs" if several else "photos"
     for fault, keys in (
         ("has more than one caption", [key for key in references if counts[key] > 1]),
         ("has no caption", [key for key in references if not counts[key]]),
@@ -98,10 +105,16 @@ def match(results: Dataset, data: Dataset, split: str, styles: Sequence[str]) ->
         if keys:
             listed = first_few(f"{image} ({style})" if several else image for image, style in keys)
             hint = " --split chooses which photos are scored." if fault == "has no caption" and data.splits[1:] else ""
-            raise DataError(f"{results.path} {fault} for {len(keys):,} of {len(references):,} photos: {listed}.{hint}")
+            raise DataError(f"{results.path} {fault} for {len(keys):,} of {len(references):,} {unit}: {listed}.{hint}")
     captions, unused = dict(given), len(given) - len(references)
-    notes = [f"{unused:,} captions of {results.path.name} lie outside the split or the styles that are scored."]
-    return [Item(*key, captions[key], texts) for key, texts in references.items()], notes if unused else []
+    if unused:
+        notes.append(f"{unused:,} captions of {results.path.name} lie outside the split or the styles that are scored.")
+    return [Item(*key, captions[key], texts) for key, texts in references.items()], notes
+
+
+def _moved(result: str, reference: str | None) -> bool:
+    folders = {PurePosixPath(name or "").parent.name for name in (result, reference)}
+    return len(folders - {""}) > 1
 
 
 def _only_styles(results: Dataset, references: Iterable[tuple[str, str]]) -> dict[str | None, str]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -35,9 +35,11 @@ class _System:
 class _Judges:
     """Everything that is fitted on the training captions."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, styles: Iterable[str]) -> None:
         self._metrics = plan.metrics
         self._corpus = {style: [tokenise(text) for text in texts] for style, texts in plan.corpus.items()}
+        if plan.plain and self._corpus:  # captions that name no style serve every style
+            self._corpus = dict.fromkeys(styles, self._corpus.popitem()[1])
         self._seen = {tuple(caption) for captions in self._corpus.values() for caption in captions}
 
     def system(self, captions: Sequence[Tokens], groups: Mapping[str, list[int]]) -> _System:
@@ -74,30 +76,37 @@ def measure(items: Sequence[Item], plan: Plan, *, by_style: bool, against: Seque
     groups: defaultdict[str, list[int]] = defaultdict(list)
     for at, item in enumerate(items):
         groups[item.style].append(at)
-    judges, systems = _Judges(plan), []
+    judges, systems = _Judges(plan, groups), []
     for given in [items] if against is None else [items, against]:
         systems.append(judges.system([tokenise(item.caption) for item in given], groups))
         systems[-1].measures |= _relevance(systems[-1].captions, references, plan.metrics)
     people = judges.system([truths[0] for truths in references], groups)  # one a photo, like a system
 
-    item_cider = np.zeros(len(items))
+    def figures(members: list[int], cider_among: Iterable[list[int]]) -> Figures:
+        _, photo = np.unique([items[at].image for at in members], return_inverse=True)
+        for system in systems if "cider" in plan.metrics else ():
+            system.measures["cider"] = _cider(system.captions, references, cider_among)
+        measures = [{name: each.of(members).pooled(photo) for name, each in one.measures.items()} for one in systems]
+        return _figures(members, int(photo.max()) + 1, systems[0], people, *measures)
 
-    def figures(members: list[int]) -> Figures:
-        measures = [{name: each.of(members) for name, each in system.measures.items()} for system in systems]
-        for system, found in zip(systems, measures, strict=True) if "cider" in plan.metrics else ():
-            # Unlike the rest, CIDEr-D depends on which other photos are scored with a photo.
-            values = overlap.cider_d([system.captions[at] for at in members], [references[at] for at in members])
-            found["cider"] = Measure.percent(values if len(members) > 1 else values * np.nan)
-        if "cider" in plan.metrics:
-            item_cider[members] = measures[0]["cider"].lines[:, 0]
-        return _figures(members, systems[0], people, *measures)
-
-    overall = figures(list(range(len(items))))
+    # Pooled, a photo in several styles would count as several documents and make its own words look common.
+    everything = list(range(len(items)))
+    repeats = len({item.image for item in items}) < len(items)
+    overall = figures(everything, groups.values() if repeats else [everything])
+    ranked = np.nan_to_num(100 * systems[0].measures["cider"].lines[:, 0]) if "cider" in plan.metrics else np.zeros(0)
     ordered = sorted(groups, key=str.casefold) if by_style else []
-    styles = {style: figures(groups[style]) if len(groups) > 1 else overall for style in ordered}
+    styles = {style: figures(groups[style], [groups[style]]) if len(groups) > 1 else overall for style in ordered}
     notes = plan.notes + _notes(styles or {"": overall}, references)
-    ranked = tuple(np.nan_to_num(100 * item_cider).tolist()) if "cider" in plan.metrics else ()
-    return Scores(overall, styles, plan.signature, notes, items=tuple(items), item_cider=ranked)
+    return Scores(overall, styles, plan.signature, notes, items=tuple(items), item_cider=tuple(ranked.tolist()))
+
+
+def _cider(captions: Sequence[Tokens], references: References, corpora: Iterable[list[int]]) -> Measure:
+    """Unlike the other metrics, CIDEr-D depends on which photos are scored together. One alone has none."""
+    values = np.full(len(captions), np.nan)
+    for members in corpora:
+        if len(members) > 1:
+            values[members] = overlap.cider_d([captions[at] for at in members], [references[at] for at in members])
+    return Measure.percent(values)
 
 
 def _relevance(captions: Sequence[Tokens], references: References, metrics: Sequence[str]) -> dict[str, Measure]:
@@ -116,6 +125,7 @@ def _relevance(captions: Sequence[Tokens], references: References, metrics: Sequ
 
 def _figures(
     members: list[int],
+    photos: int,
     system: _System,
     people: _System,
     measures: Mapping[str, Measure],
@@ -127,9 +137,9 @@ def _figures(
     human = {name: each.of(members).value for name, each in people.measures.items() if name in defined}
     return Figures(
         scores={name: scores[name] for name in LABELS if name in scores},
-        photos=len(members),
+        photos=photos,
         empty=sum(not caption for caption in captions),
-        intervals=intervals(defined) if len(members) > 1 else {},
+        intervals=intervals(defined) if photos > 1 else {},
         human=human | variety([people.captions[at] for at in members]),
         endings=commonest_endings(captions),
         confusion=_shares(system.taken_for, members),

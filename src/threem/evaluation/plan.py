@@ -29,6 +29,7 @@ _VERSIONS = {
 class Plan:
     metrics: tuple[str, ...]
     corpus: dict[str, list[str]]  # each style's captions that cls, ppl and the share of copies rest on
+    plain: bool  # the references name no styles
     signature: str
     notes: tuple[str, ...]
 
@@ -63,7 +64,8 @@ def make_plan(asked: Iterable[str] | str | None, data: Dataset, split: str) -> P
         notes.append("cls, ppl and copied rest on captions that are also references here, which flatters people.")
     parts = [f"threem:{__version__}", "tok:ptb-3.4.1", f"refs:{data.fingerprint()[:8]}", f"split:{split}"]
     parts += [_VERSIONS.get(metric, metric) for metric in chosen] + ([f"fit:{fitted_on}"] if corpus else [])
-    return Plan(tuple(chosen), dict(corpus), "|".join([*parts, f"bootstrap:{RESAMPLES},seed={SEED}"]), tuple(notes))
+    signature = "|".join([*parts, f"bootstrap:{RESAMPLES},seed={SEED}"])
+    return Plan(tuple(chosen), dict(corpus), not data.styled, signature, tuple(notes))
 
 
 def _names(asked: Iterable[str] | str | None) -> list[str]:

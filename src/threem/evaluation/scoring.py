@@ -33,6 +33,7 @@ def score(
     wanted = [styles] if isinstance(styles, str) else list(styles)
     data = read_data(references, DataOptions(images, columns or {}, None, encoding), keep_empty=True).announced()
     ours = read_data(results, keep_empty=True).announced()
+    data = data.for_styles(ours.styles)
     split = choose_split(ours, data, split)
     plan = make_plan(metrics, data, split)
     items, notes = match(ours, data, split, wanted)

@@ -53,12 +53,15 @@ def evaluate(
     """`split` is `test` by default; for a bundled model on data that names no splits, it is `all`."""
     for path in filter(None, (output, report)):
         check_writable(Path(path), overwrite)
+    if output and (Path(output).suffix.lower() in (".csv", ".xlsx") or Path(output) == Path(report or "")):
+        raise ConfigError(f"The captions are written as JSON Lines, so {output} cannot take them. Name a .jsonl file.")
     folder, runtime = find_model(model), Runtime.choose(device, precision)
     captioner = Captioner(Model.load(folder), runtime)
     options = captioner.decoding(**decoding)
     if options.n > 1:
         raise ConfigError("A photo is scored on one caption in each style, so n must be 1.")
     dataset = read_data(data, DataOptions(images, columns or {}, None, encoding)).announced()
+    dataset = dataset.for_styles(captioner.find_styles(styles) if styles else captioner.styles)
     split = split_name(split or (ALL if folder.parent == BUNDLED and not dataset.own_splits else "test"))
     plan = make_plan(metrics, dataset, split)
     rows, names = _in_styles(dataset, dataset.rows_of(split), captioner, styles)

@@ -27,6 +27,12 @@ class Measure:
     def of(self, photos: list[int]) -> "Measure":
         return Measure(self.lines[photos], self.formula)
 
+    def pooled(self, photo: np.ndarray) -> "Measure":
+        """With the lines of each photo summed. Its captions in several styles are no independent samples."""
+        lines = np.zeros((photo.max() + 1, self.lines.shape[1]))
+        np.add.at(lines, photo, self.lines)
+        return Measure(lines, self.formula)
+
 
 @dataclass(frozen=True)
 class Comparison:

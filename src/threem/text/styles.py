@@ -25,6 +25,8 @@ def matching_styles(name: str, styles: Sequence[str]) -> list[str]:
 
 
 def find_style(name: str, styles: Sequence[str]) -> str:
+    if not isinstance(name, str):
+        raise StyleError(f"A style is one name, not {name!r}.")
     matches = matching_styles(name, styles)
     if len(matches) > 1:
         raise StyleError(f"The style {name!r} could be {' or '.join(matches)}; write it in full.")

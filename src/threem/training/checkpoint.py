@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -61,15 +60,19 @@ class Checkpoint:
     def claim(self, identity: dict[str, Any], overwrite: bool) -> None:
         """Make the folder this run's own. The caller holds its lock."""
         self.check(identity, overwrite)
-        if overwrite and self.folder.exists() and not self._was_interrupted(identity):
-            shutil.rmtree(self.folder)
+        if overwrite and not self._was_interrupted(identity):
+            self._state.unlink(missing_ok=True)
         elif self._state.exists() and (before := read_json(self._run)["identity"][EPOCHS]) != identity[EPOCHS]:
             log.warning(
                 "The epochs changed from %d to %d. The run goes on with its schedule stretched, so it will not end on "
                 "the weights of a run planned that long; --overwrite starts again.",
                 *(before, identity[EPOCHS]),
             )
-        for leftover in (*self.output.glob(".*.partial"), *self.folder.glob(".*.partial"), *self.folder.glob(".tmp*")):
+        for leftover in (
+            *self.output.glob(".*.partial"),
+            *self.folder.glob(".*.partial"),
+            *self.folder.glob(".tmp??????"),
+        ):
             leftover.unlink()
         write_file(self._run, json.dumps({"format_version": FORMAT_VERSION, "identity": identity}, indent=1) + "\n")
 

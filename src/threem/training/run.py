@@ -19,6 +19,7 @@ from threem.captioner import Captioner
 from threem.config import Config, make_config
 from threem.data import DataOptions, Dataset, Row, read_data
 from threem.dataset_features import DatasetFeatures, MadeElsewhere
+from threem.decoding.whole_words import banned_words
 from threem.errors import DataError, InputError
 from threem.evaluation.split import caption_rows
 from threem.files import StrPath, check_writable
@@ -68,6 +69,7 @@ def train(
     """Train a model on `data` and save it in the folder `output`. Called again, it resumes."""
     chosen = make_config(arch, preset, config, settings, features_elsewhere=bool(features))
     chosen = chosen.but(training=chosen.training.but(epochs=epochs, seed=seed))
+    banned_words(chosen.decoding.ban)
     runtime, checkpoint = Runtime.choose(device, precision), Checkpoint(Path(output))
     check_writable(checkpoint.output / MANIFEST, overwrite=True)
     dataset = read_data(data, DataOptions(images, columns or {}, style, encoding)).announced()

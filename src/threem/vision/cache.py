@@ -6,6 +6,7 @@ leaves no half entry, and a damaged entry reads as missing and is made again.
 
 import hashlib
 import json
+import re
 import shutil
 import zlib
 from collections.abc import Mapping
@@ -26,7 +27,7 @@ def features_folder() -> Path:
 
 def cache_size() -> tuple[int, int]:
     """The number of entries, and the bytes on disk."""
-    files = [path for path in features_folder().rglob("*") if path.is_file()]
+    files = [path for shelf in _shelves() for path in shelf.rglob("*") if path.is_file()]
     return sum(path.suffix == ".safetensors" for path in files), sum(path.stat().st_size for path in files)
 
 
@@ -35,8 +36,13 @@ def check_cache_writable() -> None:
 
 
 def clear_cache() -> None:
-    if features_folder().exists():
-        shutil.rmtree(features_folder())
+    for shelf in _shelves():
+        shutil.rmtree(shelf)
+
+
+def _shelves() -> list[Path]:
+    """Only folders named as ours are: `THREEM_CACHE` may point where the user keeps features of their own."""
+    return [path for path in features_folder().glob("*") if re.fullmatch(r"[a-z]+-[0-9a-f]{16}", path.name)]
 
 
 class Shelf:

@@ -20,6 +20,7 @@ PHOTO_TYPES = (str, os.PathLike, bytes, Image.Image)
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
 )
+PHOTO_NAME = rf"(?i:\w\.(?:{'|'.join(sorted(suffix[1:] for suffix in SUFFIXES))})\b)"  # a pattern: the end of one
 # Only these decoders see a user's bytes; Pillow would hand an EPS file to Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "HEIF", "AVIF")
 MAX_PIXELS = 175_000_000
@@ -36,7 +37,12 @@ def is_photo_name(name: str) -> bool:
 
 def photos_under(folder: Path) -> Iterator[Path]:
     """The photos of a folder and its subfolders, in name order, without hidden files and archive litter."""
-    for parent, folders, names in os.walk(folder):
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:  # a link back to a folder that was read already
+            folders.clear()
+            continue
+        seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
         yield from (Path(parent, name) for name in sorted(names) if is_photo_name(name))
 

@@ -18,6 +18,8 @@ NAMES = {
     "split": (("split",),),
 }
 
+_BOOKKEEPING = re.compile(r"|id|imageid|index|unnamed:\d+|path|logprob|finished")
+
 
 def plain_name(header: str) -> str:
     return re.sub(r"[\s_-]+", "", header).casefold()
@@ -51,4 +53,11 @@ def find_columns(source: Source, headers: Sequence[str]) -> dict[str, int]:
             raise source.error(
                 f"found no {role} column among {first_few(named, 12)}. Name it with --column {role}=NAME."
             )
-    return {role: places[0] for role, places in found.items() if places}
+    columns = {role: places[0] for role, places in found.items() if places}
+    spare = [name for place, name in enumerate(headers) if place not in columns.values()]
+    spare = [name.strip() for name in spare if not _BOOKKEEPING.fullmatch(plain_name(name))]
+    if spare and (lacking := [role for role in ("style", "split") if role not in columns]):
+        source.notes.append(
+            f"Not used: the columns {first_few(spare)}. If one holds the {' or '.join(lacking)}, name it with --column."
+        )
+    return columns

@@ -11,6 +11,7 @@ FILE_NAMES = ("flickr8k.token.txt", "results_20130124.token", "captions.txt")
 TERMS = "Flickr8k (Hodosh, Young and Hockenmaier 2013): research use only."
 _LINE = re.compile(r'\s*"?(?P<image>[^\t,;"]+\.\w{3,4}(?:\.\d)?)#\d+"?(?: *[\t,;]| |$)(?P<caption>.*)')
 _QUOTED = re.compile(r'"(?! )(?:[^"]|"")*"')
+_FLICKR_NAME = re.compile(r"\d{5,}(_[0-9a-f]{10})?\.jpg")
 _LISTS = {"flickr_8k.trainimages.txt": "train", "flickr_8k.devimages.txt": "val", "flickr_8k.testimages.txt": "test"}
 
 
@@ -48,4 +49,4 @@ def read_file(source: Source) -> Dataset | None:
     folder = source.path.absolute().parent
     # The two official archives unpack side by side: Flickr8k_text and Flicker8k_Dataset.
     folders = (folder, folder.parent) if folder.name.lower() == "flickr8k_text" else (folder,)
-    return source.dataset("Flickr8k", rows, *folders, terms=TERMS)
+    return source.dataset("Flickr8k", rows, *folders, terms=TERMS if _FLICKR_NAME.fullmatch(rows[0].image) else None)

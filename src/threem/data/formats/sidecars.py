@@ -9,18 +9,24 @@ from threem.data.source import Source, visible
 from threem.errors import first_few
 from threem.vision.photos import is_photo_name, photos_under
 
+NO_STYLE = ("images", "imgs", "img", "photos", "pictures")  # folder names that name no voice
+
 
 def read_folder(source: Source) -> Dataset | None:
     folders: defaultdict[Path, list[Path]] = defaultdict(list)
     for photo in photos_under(source.path):
         folders[photo.parent].append(photo)
-    rows, bare, shared = [], [], []
+    rows, bare, shared, orphans = [], [], [], list[str]()
     for folder, photos in folders.items():
         stems = Counter(photo.stem for photo in photos)
         sidecars = _sidecars(folder, set(stems))
         parts = (Path(os.path.abspath(source.path)).name, *folder.relative_to(source.path).parts)
         split = next((part for part in parts[1:] if part.lower() in SPLIT_NAMES), "")
-        voice = source.options.style or next((part for part in reversed(parts) if part != split), "")
+        voice = source.options.style or next(
+            (p for p in reversed(parts) if p != split and p.lower() not in NO_STYLE), ""
+        )
+        owners = {name for photo in photos for name in (photo.name, photo.stem)}
+        orphans += [file.name for owner, files in sidecars.items() if owner not in owners for file, _ in files]
         for photo in photos:
             image = photo.relative_to(source.path).as_posix()
             own = sidecars.get(photo.name) or sidecars.get(photo.stem, [])
@@ -35,6 +41,8 @@ def read_folder(source: Source) -> Dataset | None:
         return None
     if bare:
         source.notes.append(f"{len(bare):,} photos have no sidecar: {first_few(bare)}.")
+    if orphans:
+        source.notes.append(f"{len(orphans):,} text files have no photo beside them: {first_few(orphans)}.")
     if shared:
         source.notes.append(f"{len(shared):,} photos share a sidecar with one of the same stem: {first_few(shared)}.")
     return source.dataset("sidecars", rows)
@@ -46,7 +54,7 @@ def _sidecars(folder: Path, stems: set[str]) -> dict[str, list[tuple[Path, str]]
     for file in visible(folder):
         if file.suffix.lower() in (".txt", ".caption"):
             owner, _, style = file.stem.rpartition(".")
-            if file.stem in stems or is_photo_name(file.stem):
+            if file.stem in stems or is_photo_name(file.stem) or not style[:1].isalpha():
                 owner, style = file.stem, ""
             found[owner].append((file, style))
     return found

@@ -1,5 +1,7 @@
 """Tables: CSV and its kin, xlsx, JSON Lines and JSON arrays."""
 
+import ast
+import contextlib
 import csv
 import io
 import itertools
@@ -12,6 +14,7 @@ from threem.data.formats.columns import candidates, find_columns, plain_name
 from threem.data.records import Dataset, Row
 from threem.data.source import Source, text_of
 from threem.errors import DataError, SetupError
+from threem.vision.photos import PHOTO_NAME
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # rows; a title and notes may stand above it
@@ -70,6 +73,7 @@ def read_delimited(source: Source) -> Dataset | None:
     separator = max(found, key=lambda each: found[each][0])
     try:
         lines = list(_split(source, separator, csv.QUOTE_MINIMAL))
+        _refuse_swallowed_rows(source, lines, separator)
     except DataError:
         if separator != "\t":
             raise
@@ -90,6 +94,14 @@ def _split(source: Source, separator: str, quoting: Any) -> Iterator[tuple[int, 
             number = reader.line_num + 1
     except csv.Error as error:
         raise source.error(f"line {number} has a stray or unclosed quote, or a cell too long ({error}).") from error
+
+
+def _refuse_swallowed_rows(source: Source, lines: Lines, separator: str) -> None:
+    """Two stray quotes make one valid cell of all the rows between them."""
+    row = re.compile(rf"[\r\n].*(?:{PHOTO_NAME} *{re.escape(separator)}|{re.escape(separator)}.*{PHOTO_NAME})")
+    for number, cells in lines:
+        if any(row.search(cell) for cell in cells):
+            raise source.error(f"line {number} opens a quote that runs on over other photos' rows.")
 
 
 def _head(source: Source, separator: str) -> list[tuple[int, Sequence[Any]]]:
@@ -124,6 +136,14 @@ def _below_header(source: Source, lines: Sequence[tuple[int, Sequence[Any]]], st
     return _rows(source, headers, (line for line in lines[start + 1 :] if line[1] != lines[start][1]), unit)
 
 
+def _listed(cell: Any) -> list[Any]:
+    """A cell's captions. pandas writes a list of them into a CSV as Python would print it."""
+    if isinstance(cell, str) and re.fullmatch(r"""\[['"].*['"]\]""", cell.strip()):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return list(ast.literal_eval(cell.strip()))
+    return cell if isinstance(cell, list) else [cell]
+
+
 def _rows(source: Source, headers: list[str], lines: Lines, unit: str) -> list[Row]:
     columns = find_columns(source, headers)
     ids = [place for place, header in enumerate(headers) if plain_name(header) == "imageid"]
@@ -135,10 +155,9 @@ def _rows(source: Source, headers: list[str], lines: Lines, unit: str) -> list[R
                 "Put quotes around a caption that holds the separator."
             )
         padded = [*cells, *[None] * len(headers)]
-        captions = padded[columns["caption"]]
         try:
             values = {role: text_of(padded[place]).strip() for role, place in columns.items() if role != "caption"}
-            texts = [text_of(caption) for caption in (captions if isinstance(captions, list) else [captions])]
+            texts = [text_of(caption) for caption in _listed(padded[columns["caption"]])]
             image_id = text_of(padded[ids[0]]).strip() or None if ids else None
         except TypeError as error:
             raise source.error(f"{unit} {number}: {error}.") from error
