@@ -55,7 +55,7 @@ def own_test_captions(folder, file):
 def test_people_reach_the_known_cls_on_flickrstyle(shared, tmp_path):
     data = shared / "flickrstyle"
     styles = threem.score(own_test_captions(data, tmp_path / "r"), data, metrics="cls").styles
-    assert (styles["humorous"]["cls"], styles["romantic"]["cls"]) == pytest.approx((79, 84), abs=2.5)
+    assert (styles["humorous"]["cls"], styles["romantic"]["cls"]) == pytest.approx((79, 84), abs=1)
     assert all(next(iter(figures.confusion)) == name for name, figures in styles.items())
     assert styles["romantic"]["cls"] == styles["romantic"].human["cls"]
 

@@ -1,7 +1,7 @@
 """Which metrics a run computes. One that cannot be is an error if it was asked for by name, and else a note."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -38,10 +38,7 @@ def make_plan(asked: Iterable[str] | str | None, data: Dataset, split: str) -> P
     names, notes, chosen = _names(asked), [], []
     # A data set that comes without its training split lends its other one.
     fitted_on = "train" if "train" in data.splits else next((s for s in data.splits if split not in (s, ALL)), None)
-    corpus = defaultdict(list)
-    for row in data.rows if data.styled or data.own_splits or "ppl" in names else ():
-        if row.split == fitted_on and row.caption:
-            corpus[row.style].append(row.caption)
+    corpus = _corpus(data, fitted_on) if data.styled or data.own_splits or "ppl" in names else {}
 
     def needs(metric: str, styles: int) -> None:
         if len(corpus) < styles:
@@ -65,7 +62,20 @@ def make_plan(asked: Iterable[str] | str | None, data: Dataset, split: str) -> P
     parts = [f"threem:{__version__}", "tok:ptb-3.4.1", f"refs:{data.fingerprint()[:8]}", f"split:{split}"]
     parts += [_VERSIONS.get(metric, metric) for metric in chosen] + ([f"fit:{fitted_on}"] if corpus else [])
     signature = "|".join([*parts, f"bootstrap:{RESAMPLES},seed={SEED}"])
-    return Plan(tuple(chosen), dict(corpus), not data.styled, signature, tuple(notes))
+    return Plan(tuple(chosen), corpus, not data.styled, signature, tuple(notes))
+
+
+def _corpus(data: Dataset, split: str | None) -> dict[str, list[str]]:
+    """Each style's captions: every photo's first, then every photo's second, and so on."""
+    turns, seen = [], Counter[tuple[str, str]]()
+    for row in data.rows:
+        if row.split == split and row.caption:
+            seen[row.image, row.style] += 1
+            turns.append((seen[row.image, row.style], row))
+    corpus = defaultdict(list)
+    for _, row in sorted(turns, key=lambda turn: turn[0]):
+        corpus[row.style].append(row.caption)
+    return dict(corpus)
 
 
 def _names(asked: Iterable[str] | str | None) -> list[str]:

@@ -37,7 +37,10 @@ class StyleJudge:
         """A style stands against as many factual captions. With none, and for `factual`, against the other styles."""
         if style not in self._judges:
             own = self.styles.index(style)
-            rivals = self._labels != own if self._factual in (None, own) else self._labels == self._factual
+            # The first factual captions are one for each photo, so that the two sides differ in style, not subject.
+            rivals = (
+                self._others(own) if self._factual in (None, own) else np.flatnonzero(self._labels == self._factual)
+            )
             self._judges[style] = self._fit(own, rivals, ratio=1)
         passed = _margins(self._vectoriser.transform(captions), self._judges[style]) > 0
         return np.asarray(passed & [bool(caption) for caption in captions])
@@ -49,14 +52,17 @@ class StyleJudge:
 
     @cached_property
     def _rivalry(self) -> list[tuple[np.ndarray, np.ndarray, float]]:
-        return [self._fit(own, self._labels != own, RIVALS) for own in range(len(self.styles))]
+        return [self._fit(own, self._others(own), RIVALS) for own in range(len(self.styles))]
+
+    def _others(self, own: int) -> np.ndarray:
+        return np.random.default_rng(0).permutation(np.flatnonzero(self._labels != own))
 
     def _fit(self, own: int, rivals: np.ndarray, ratio: int) -> tuple[np.ndarray, np.ndarray, float]:
         """The terms that the sample holds, their weights, and the intercept."""
         from sklearn.linear_model import LogisticRegression
 
         positives = np.flatnonzero(self._labels == own)
-        negatives = np.random.default_rng(0).permutation(np.flatnonzero(rivals))[: ratio * len(positives)]
+        negatives = rivals[: ratio * len(positives)]
         rows = np.concatenate([positives, negatives])
         terms = np.unique(self._matrix[rows].indices)
         if not len(terms):
