@@ -112,7 +112,7 @@ def _name_styles(source: Source, rows: list[Row]) -> list[Row]:
     spellings: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
     for spelling, count in Counter(row.style or fallback for row in rows).items():
         spellings[fold_style(spelling)].append((count, spelling))
-    names = {}
+    names: dict[str, str] = {}
     for folded, group in spellings.items():
         _, name = max(group, key=lambda pair: (pair[0], pair[1] == folded, -len(pair[1])))
         names |= {spelling: name for _, spelling in group}
