@@ -72,10 +72,15 @@ def _facts(manifest: Manifest) -> list[list[str]]:
     config, data = manifest.config, manifest.trained_on
     sees = [config.features.backbone or "features made elsewhere"] if config.model.use_visual else []
     sees += [f"dense captions by {config.features.describer}"] if config.model.use_text else []
+    parts = {
+        "the style input": config.model.use_style,
+        "the text branch": config.model.use_text,
+        "the visual branch": config.model.use_visual,
+    }
     cider = next((epoch.cider for epoch in data.history if epoch.epoch == data.epoch), None)
     validation = "" if cider is None else f"; validation CIDEr-D {cider:.1f}"
     return [
-        ["architecture", config.arch + ("" if config.model.use_style else ", without the style input")],
+        ["architecture", ", ".join([config.arch, *(f"without {part}" for part, used in parts.items() if not used)])],
         ["styles", first_few(manifest.style_names, 1000)],
         ["sees", " and ".join(sees)],
         ["trained on", f"{data.data} ({data.format}): {data.captions:,} captions of {data.photos:,} photos"],
