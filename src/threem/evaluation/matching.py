@@ -9,7 +9,7 @@ from threem.data.formats.coco import coco_id
 from threem.data.records import ALL, split_name
 from threem.errors import DataError, first_few
 from threem.evaluation.records import Item
-from threem.text.styles import find_style, matching_styles
+from threem.text.styles import counterparts, find_style
 
 
 class PhotoNames:
@@ -81,8 +81,9 @@ def match(results: Dataset, data: Dataset, split: str, styles: Sequence[str]) ->
     speaks = results.styles if results.styled else data.styles
     wanted = [find_style(style, speaks) for style in styles] or speaks
     if data.styled:
-        renamed = {style: found[0] for style in wanted if len(found := matching_styles(style, data.styles)) == 1}
-        rows = [row for row in rows if row.style in renamed.values()]
+        renamed = counterparts(wanted, data.styles)
+        scored = set(renamed.values())
+        rows = [row for row in rows if row.style in scored]
     else:  # plain references serve every style
         renamed = {style: style for style in wanted}
         rows = [row._replace(style=style) for style in wanted for row in rows]

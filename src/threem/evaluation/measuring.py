@@ -82,20 +82,25 @@ def measure(items: Sequence[Item], plan: Plan, *, by_style: bool, against: Seque
         systems[-1].measures |= _relevance(systems[-1].captions, references, plan.metrics)
     people = judges.system([truths[0] for truths in references], groups)  # one a photo, like a system
 
-    def figures(members: list[int], cider_among: Iterable[list[int]]) -> Figures:
-        _, photo = np.unique([items[at].image for at in members], return_inverse=True)
+    def weigh_cider(corpora: Iterable[list[int]]) -> None:
         for system in systems if "cider" in plan.metrics else ():
-            system.measures["cider"] = _cider(system.captions, references, cider_among)
+            system.measures["cider"] = _cider(system.captions, references, corpora)
+
+    def figures(members: list[int]) -> Figures:
+        _, photo = np.unique([items[at].image for at in members], return_inverse=True)
         measures = [{name: each.of(members).pooled(photo) for name, each in one.measures.items()} for one in systems]
         return _figures(members, int(photo.max()) + 1, systems[0], people, *measures)
 
     # Pooled, a photo in several styles would count as several documents and make its own words look common.
     everything = list(range(len(items)))
     repeats = len({item.image for item in items}) < len(items)
-    overall = figures(everything, groups.values() if repeats else [everything])
+    weigh_cider(groups.values() if repeats else [everything])
+    overall = figures(everything)
     ranked = np.nan_to_num(100 * systems[0].measures["cider"].lines[:, 0]) if "cider" in plan.metrics else np.zeros(0)
     ordered = sorted(groups, key=str.casefold) if by_style else []
-    styles = {style: figures(groups[style], [groups[style]]) if len(groups) > 1 else overall for style in ordered}
+    if len(ordered) > 1 and not repeats:  # otherwise it is weighed style by style already
+        weigh_cider(groups.values())
+    styles = {style: figures(groups[style]) if len(groups) > 1 else overall for style in ordered}
     notes = plan.notes + _notes(styles or {"": overall}, references)
     return Scores(overall, styles, plan.signature, notes, items=tuple(items), item_cider=tuple(ranked.tolist()))
 

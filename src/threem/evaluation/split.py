@@ -24,7 +24,7 @@ from threem.evaluation.records import Item, Scores
 from threem.evaluation.report import write_report
 from threem.files import StrPath, check_writable, write_file
 from threem.runtime import Runtime
-from threem.text.styles import FACTUAL, matching_styles
+from threem.text.styles import FACTUAL, counterparts, matching_styles
 
 log = logging.getLogger(__name__)
 
@@ -115,9 +115,7 @@ def _in_styles(
         chosen = asked or matching_styles(FACTUAL, captioner.styles) or captioner.find_styles()
         return [row._replace(style=style) for style in chosen for row in rows], {style: style for style in chosen}
     present = sorted({row.style for row in rows})
-    names = {
-        style: found[0] for style in present if len(found := matching_styles(style, asked or captioner.styles)) == 1
-    }
+    names = counterparts(present, asked or captioner.styles)
     if not names:
         raise StyleError(f"The data has {first_few(present)}, and the model {first_few(asked or captioner.styles)}.")
     if not asked and len(names) < len(present):

@@ -1,7 +1,7 @@
 """Style names: how they are compared, and how one that a user typed is found."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from threem.errors import StyleError, suggest
 
@@ -22,6 +22,11 @@ def matching_styles(name: str, styles: Sequence[str]) -> list[str]:
     return [style for style in styles if fold_style(style) == wanted] or [
         style for style in styles if short_style(style) == wanted
     ]
+
+
+def counterparts(names: Iterable[str], styles: Sequence[str]) -> dict[str, str]:
+    """Each name that means exactly one of `styles`, with that style."""
+    return {name: found[0] for name in names if len(found := matching_styles(name, styles)) == 1}
 
 
 def find_style(name: str, styles: Sequence[str]) -> str:
