@@ -13,10 +13,10 @@ import json
 from pathlib import Path
 
 from threem.cli.console import console
-from threem.config import make_config
 from threem.data import read_data
 from threem.data.dense_files import write_dense_captions
 from threem.dataset_features import DatasetFeatures, MadeElsewhere
+from threem.presets import make_config
 from threem.runtime import Runtime
 
 PARTS = Path(__file__).parents[1] / "results" / "flickrstyle" / "dense_captions"

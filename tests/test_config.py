@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from threem.config import make_config, setting_names
+from threem.config import setting_names
 from threem.errors import ConfigError
+from threem.presets import make_config
 
 
 def test_flags_lie_over_the_file_and_the_file_over_the_preset(tmp_path):

@@ -3,9 +3,10 @@ import torch
 from plain_three_m import PlainThreeM
 from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 
-from threem.config import ModelConfig, make_config
-from threem.models.base import Inputs, Sizes
+from threem.models.base import Blueprint, Inputs
 from threem.models.three_m import ThreeM
+from threem.presets import make_config
+from threem.text.vocabulary import Vocabulary
 
 SMALL = {"word_size": 6, "style_size": 3, "feature_size": 5, "hidden_size": 7, "attention_size": 4}
 DENSE = [[[4, 5, 6], [7], [8, 9], [4], [5, 5, 6, 7]], [[9, 4], [], [6]], []]  # five captions, fewer, and none
@@ -15,7 +16,8 @@ VARIANTS = [{}, {"cell_fusion": "sum"}, {"use_style": False}, {"use_text": False
 
 def build(**changes):
     torch.manual_seed(0)
-    model = ThreeM(ModelConfig(**SMALL, **changes), Sizes(words=10, styles=3, pooled=8, grid=9)).double().eval()
+    model = ThreeM(Blueprint(make_config(settings=SMALL | changes), Vocabulary("abcdef"), list("xyz"), 0, 8, 9))
+    model.double().eval()
     dense = torch.zeros(3, 5, 6, dtype=torch.long)
     for photo, captions in enumerate(DENSE):
         for slot, caption in enumerate(captions):
@@ -71,7 +73,7 @@ def test_an_input_matters_unless_it_is_ablated(setting, part, used):
 
 def test_the_paper_preset_has_the_papers_sizes():
     with torch.device("meta"):
-        model = ThreeM(make_config(preset="paper").model, Sizes(words=10_000, styles=215, pooled=2048, grid=2048))
+        model = ThreeM(Blueprint(make_config(preset="paper"), Vocabulary("abc"), list("xyz"), 0, 2048, 2048))
     assert model.text.language.weight.shape == (4 * 2048, 1024 + 2048 + 2048)
     assert model.text.from_summary.in_features == 5 * 1024
     assert model.visual.w_va.weight.shape == (512, 1024)

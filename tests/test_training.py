@@ -13,12 +13,14 @@ import threem
 from threem.bundle.manifest import read_manifest
 from threem.bundle.saved import Model
 from threem.bundle.tensors import read_tensors
-from threem.config import make_config
 from threem.data import Row
 from threem.errors import InputError, TrainingError
+from threem.presets import make_config
+from threem.models import objectives
 from threem.text.vocabulary import END, PAD
-from threem.training import loop, run
-from threem.training.batches import Batches
+from threem.training import job, loop
+from threem.training.batches import Feed, Schedule
+from threem.training.stage import Worker, rate_share
 from threem.vision.features import PhotoFeatures
 
 
@@ -64,7 +66,7 @@ def test_the_papers_recipe_trains(toy, tmp_path):
     result = train(toy, tmp_path, 7, {"min_steps": 8}, preset="paper")
     assert result.history[-1].loss < result.history[0].loss / 2
     paper = make_config(preset="paper").training
-    assert [loop.learning_rate(paper, step, 10) for step in (49, 50, 100)] == pytest.approx([5e-4, 4e-4, 3.2e-4])
+    assert [rate_share(paper, step, 10, 30) for step in (49, 50, 100)] == pytest.approx([1, 0.8, 0.64])
 
 
 def test_a_killed_run_resumes_to_the_same_weights(toy, toy_model, tmp_path, run):
@@ -81,7 +83,7 @@ def test_a_killed_run_resumes_to_the_same_weights(toy, toy_model, tmp_path, run)
 
 def test_a_run_resumes_in_mid_epoch(toy, tmp_path, monkeypatch):
     """Even with --overwrite, which the command that was interrupted may well have had."""
-    unbroken, steps, step = train(toy, tmp_path / "whole"), [], loop._step
+    unbroken, steps, step = train(toy, tmp_path / "whole"), [], Worker.update
     whole = read_tensors(tmp_path / "whole/checkpoint/state.safetensors")[1]["step"]
 
     def counted(*arguments):
@@ -91,7 +93,7 @@ def test_a_run_resumes_in_mid_epoch(toy, tmp_path, monkeypatch):
         return step(*arguments)
 
     monkeypatch.setattr(loop, "SAVE_EVERY", -1)
-    monkeypatch.setattr(loop, "_step", counted)
+    monkeypatch.setattr(Worker, "update", counted)
     with pytest.raises(KeyboardInterrupt):
         train(toy, tmp_path / "broken")
     assert train(toy, tmp_path / "broken", overwrite=True).history == unbroken.history
@@ -106,8 +108,8 @@ def test_the_best_epoch_is_kept_not_the_last(toy, tmp_path, monkeypatch):
         seen.append(captioner._model.network.output.weight.detach().clone())
         return next(scores)
 
-    monkeypatch.setattr(run, "STEADY_VALIDATION", 1)
-    monkeypatch.setattr(run, "_validate", validate)
+    monkeypatch.setattr(job, "STEADY_VALIDATION", 1)
+    monkeypatch.setattr(job, "validate", validate)
     assert train(toy, tmp_path).best_epoch == 2
     assert torch.equal(Model.load(tmp_path).network.output.weight, seen[1])
     assert [epoch.cider for epoch in read_manifest(tmp_path).trained_on.history] == [10, 30, 20]
@@ -137,8 +139,8 @@ def test_changed_data_or_settings_are_never_mixed_in(tmp_path, caplog):
 
 
 def test_a_loss_that_is_not_finite_ends_the_run_and_keeps_the_last_model(toy, tmp_path, monkeypatch):
-    loss = loop.word_loss
-    monkeypatch.setattr(loop, "word_loss", lambda *given: loss(*given) * (torch.nan if given[-1] else 1))
+    loss = objectives.word_loss
+    monkeypatch.setattr(objectives, "word_loss", lambda *given: loss(*given) * (torch.nan if given[-1].epoch else 1))
     with pytest.raises(TrainingError, match="epoch 2"):
         train(toy, tmp_path)
     assert Model.load(tmp_path).manifest.trained_on.epoch == 1
@@ -152,5 +154,7 @@ def test_two_runs_do_not_share_a_folder(toy, tmp_path):
 def test_a_clipped_caption_does_not_teach_the_end(toy_model):
     model = Model.load(toy_model)
     rows = [Row("a", " ".join(["dog"] * length), "pirate") for length in (24, 25)]
-    batch = Batches(rows, {"a": PhotoFeatures()}, model, torch.device("cpu")).load(["a"], 0)
+    feed = Feed(rows, {"a": PhotoFeatures()}, model, torch.device("cpu"))
+    [step] = Schedule(feed, model.network.stages(feed.config, feed.corpus())[0]).steps(0)
+    batch = feed.load(step, 0, 0)
     assert batch.tokens[:, -1].tolist() == [END, PAD]

@@ -10,8 +10,8 @@ import timm
 import torch
 from PIL import Image
 
-from threem.config import make_config
 from threem.errors import ConfigError, PhotoError, SetupError
+from threem.presets import make_config
 from threem.runtime import Runtime
 from threem.vision import hub, smolvlm
 from threem.vision.backbone import as_maps

@@ -11,6 +11,7 @@ from PIL import Image
 COLOURS = {"red": (220, 30, 30), "green": (30, 180, 60), "blue": (30, 60, 220), "yellow": (240, 220, 40)}
 ANIMALS = ["dog", "cat", "horse"]
 VOICES = {"pirate": "Ahoy, a {} {} on deck!", "butler": "Madam, the {} {} has arrived."}
+WITH_FACTUAL = VOICES | {"factual": "A {} {} is standing here."}
 TINY = {
     "word_size": 32,
     "style_size": 16,
@@ -42,7 +43,7 @@ class Toy:
         return ["--features", self.folder / "features", "--dense-captions", self.folder / "dense.json"]
 
 
-def make_toy(folder, photos=80):
+def make_toy(folder, photos=80, voices=VOICES):
     random, truth, dense = np.random.default_rng(0), {}, {}
     (folder / "features").mkdir(parents=True)
     for index in range(photos):
@@ -54,7 +55,7 @@ def make_toy(folder, photos=80):
         pixels = np.clip(np.array(COLOURS[colour]) + random.normal(0, 8, (48, 48, 3)), 0, 255)
         Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{name}.jpg")
         dense[name] = {"captions": [f"a {animal}", f"the {animal} on deck", "a deck", animal, f"the {animal}"]}
-        truth |= {(f"{name}.jpg", style): form.format(colour, animal) for style, form in VOICES.items()}
+        truth |= {(f"{name}.jpg", style): form.format(colour, animal) for style, form in voices.items()}
     (folder / "dense.json").write_text(json.dumps(dense))
     with (folder / "captions.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("image", "style", "caption"), *((*key, text) for key, text in truth.items())])

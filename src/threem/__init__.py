@@ -12,14 +12,17 @@ if TYPE_CHECKING:
     from threem.evaluation.scoring import score
     from threem.evaluation.split import evaluate
     from threem.training.run import TrainingResult, train
+    from threem.training.teach import TeachingResult, teach
 
 _HOMES = {
     "Caption": "captioner",
     "Captioner": "captioner",
     "Scores": "evaluation.records",
+    "TeachingResult": "training.teach",
     "TrainingResult": "training.run",
     "evaluate": "evaluation.split",
     "score": "evaluation.scoring",
+    "teach": "training.teach",
     "train": "training.run",
 }
 
@@ -28,11 +31,13 @@ __all__ = [
     "Captioner",
     "InputError",
     "Scores",
+    "TeachingResult",
     "ThreemError",
     "TrainingResult",
     "__version__",
     "evaluate",
     "score",
+    "teach",
     "train",
 ]
 

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,19 +17,18 @@ from threem.bundle.saved import Model
 from threem.config import DecodingConfig
 from threem.decoding.guidance import Guided
 from threem.decoding.interface import Hypothesis, Lexicon, State
+from threem.decoding.lexicons import lexicon_of
 from threem.decoding.search import search
-from threem.decoding.whole_words import lexicon_of
 from threem.errors import ConfigError, ModelError, PhotoError
 from threem.files import StrPath
 from threem.models.base import Inputs
 from threem.runtime import Runtime
 from threem.text.styles import find_style
-from threem.vision.extractor import BATCH, Extractor
+from threem.vision.extractor import Extractor
 from threem.vision.features import PhotoFeatures
 from threem.vision.photos import PHOTO_TYPES, Photo, photo_name, photos_under
 
-HANDFUL = 8  # the styles that a model with many speaks when none is asked for
-ROWS = 512  # beams in one search
+ROWS = {"cpu": 256, "cuda": 2048}  # beams in one search
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,15 @@ class Captioner:
     """
 
     def __init__(self, model: Model, runtime: Runtime) -> None:
-        self._model, self._runtime = model, runtime
-        model.network.to(runtime.device)
+        """`model` is placed on `runtime` already."""
+        self._model, self.runtime = model, runtime
 
     @classmethod
     def load(cls, model: StrPath | None = None, *, device: str = "auto", precision: str = "auto") -> Self:
         """The default model, or a bundled name, a folder, or a Hugging Face repository."""
-        return cls(Model.load(find_model(model)), Runtime.choose(device, precision))
+        runtime, loaded = Runtime.choose(device, precision), Model.load(find_model(model))
+        loaded.network.place(runtime)
+        return cls(loaded, runtime)
 
     @property
     def manifest(self) -> Manifest:
@@ -112,18 +114,27 @@ class Captioner:
         asked = [styles] if isinstance(styles, str) else list(styles or ())
         if asked:
             return list(dict.fromkeys(find_style(style, self.styles) for style in asked))
-        commonest = sorted(self.manifest.styles, key=lambda style: -style.captions)[:HANDFUL]
-        return [style.name for style in self.manifest.styles if style in commonest]
+        return self.manifest.handful
 
     def decoding(self, **changes: Any) -> DecodingConfig:
-        """The model's decoding settings with these changes, checked."""
+        """The model's decoding settings with these changes, checked. A `strength` of None is each style's own."""
         if "style" in changes:
             raise ConfigError("Unknown setting 'style'. Did you mean styles?")
         options = self.manifest.config.decoding.but(**changes)
         if changes.get("temperature") and not options.sample:
             raise ConfigError("temperature applies to sampling only; add --sample.")
+        if changes.get("strength") not in (None, 1) and not self.manifest.has_neutral:
+            raise ConfigError("This model has no neutral style to push away from, so its strength is always 1.")
         lexicon_of(self._model.vocabulary, options.ban)
-        return options.but(max_words=options.max_words or self.manifest.config.text.max_words)
+        return options.model_copy(update={"strength": changes.get("strength") and options.strength})
+
+    def style_defaults(self, options: DecodingConfig, style: int) -> tuple[float, int]:
+        """The strength and the word limit that a style gets. Pushing the neutral one would only double its rows."""
+        manifest, own = self.manifest, self.manifest.styles[style]
+        strengths = (options.strength, own.strength, manifest.config.decoding.strength, 1.0)
+        strength = next(value for value in strengths if value is not None)
+        pushed = style != manifest.neutral and manifest.has_neutral
+        return strength if pushed else 1.0, options.max_words or manifest.word_limit(own)
 
     def caption_features(
         self, photos: Sequence[PhotoFeatures], wanted: Sequence[tuple[int, str]], options: DecodingConfig
@@ -135,16 +146,19 @@ class Captioner:
         rows = [(photo, ids[style], draw) for photo, style in wanted for draw in range(draws)]
         lexicon = lexicon_of(self._model.vocabulary, options.ban)
         found: dict[tuple[int, int, int], list[Hypothesis]] = {}
-        with torch.inference_mode():
-            encoded = self._model.network.encode(Inputs.of(photos, self._model.vocabulary, self._runtime.device))
-            # Pushing the neutral style away from itself would only double its rows.
-            for strength in {1.0, options.strength}:
-                alike = [
-                    row for row in rows if (1.0 if row[1] == self.manifest.neutral else options.strength) == strength
-                ]
-                for part in _batches(alike, max(1, ROWS // options.beam)):
+        alike = defaultdict(list)
+        for row in rows:
+            alike[self.style_defaults(options, row[1])].append(row)
+        beams = 1 if options.sample else max(options.beam, options.n)
+        size = max(1, ROWS.get(self.runtime.device.type, ROWS["cpu"]) // beams)
+        with torch.inference_mode(), self.runtime.autocast():
+            encoded = self._model.network.encode(Inputs.of(photos, self._model.vocabulary, self.runtime.device))
+            for (strength, limit), group in alike.items():
+                for part in _batches(group, size):
                     seeds = [_seed(options, photos[photo], style, draw) for photo, style, draw in part]
-                    results = self._search(encoded, part, seeds, lexicon, options.but(strength=strength))
+                    results = self._search(
+                        encoded, part, seeds, lexicon, options.but(strength=strength, max_words=limit)
+                    )
                     found.update(zip(part, results, strict=True))
         return [
             [
@@ -163,14 +177,14 @@ class Captioner:
         lexicon: Lexicon,
         options: DecodingConfig,
     ) -> list[list[Hypothesis]]:
-        network, device = self._model.network, self._runtime.device
+        network, device = self._model.network, self.runtime.device
         photo, style, _ = torch.tensor(rows, device=device).T
-        if options.strength == 1:
+        if options.strength in (None, 1):
             state: State = network.start(encoded, photo, style)
         else:
             both = torch.cat([style, torch.full_like(style, self.manifest.neutral)])
-            state = Guided(network.start(encoded, photo.repeat(2), both), len(rows), options.strength)
-        assert options.max_words, "`decoding` fills it in"
+            state = Guided(network.start(encoded, photo.repeat(2), both), len(rows), options.strength or 0)
+        assert options.max_words, "`style_defaults` fills it in"
         found = search(state, seeds, lexicon, options, options.max_words, device)
         if not all(found):
             raise ConfigError("The model finds no caption: its weights are not finite, or too many words are banned.")
@@ -188,7 +202,7 @@ class Captioner:
         options: DecodingConfig,
         on_error: Callable[[PhotoError], object] | None,
     ) -> Iterator[list[Caption]]:
-        for batch in _batches(photos, BATCH):
+        for batch in _batches(photos, self._extractor.batch):
             results = self._extractor.extract([photo for _, photo in batch])
             good = [result for result in results if isinstance(result, PhotoFeatures)]
             wanted = list(itertools.product(range(len(good)), styles))
@@ -205,12 +219,12 @@ class Captioner:
     def _check_widths(self, photos: Sequence[PhotoFeatures]) -> None:
         expected = (self.manifest.pooled_width, self.manifest.grid_width)
         for photo in photos if self.manifest.config.model.use_visual else ():
-            if (found := (len(photo.pooled), photo.grid.shape[1])) != expected:
+            if photo.grid.size and (found := (len(photo.pooled), photo.grid.shape[1])) != expected:
                 raise ModelError(f"The model was trained on features of width {expected}, and these have {found}.")
 
     @cached_property
     def _extractor(self) -> Extractor:
-        return Extractor(self.manifest.config, self._runtime)
+        return Extractor(self.manifest.config, self.runtime)
 
 
 def _expand(photos: Iterable[Photo]) -> Iterator[Photo]:

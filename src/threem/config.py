@@ -1,21 +1,20 @@
-"""Every setting, as frozen and validated records, and the presets. The defaults are the preset `small`."""
+"""Every setting, as frozen and validated records. The defaults are the preset `small`."""
 
-import json
-import tomllib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from threem.errors import ConfigError, suggest
-from threem.files import StrPath
 
 DESCRIBER = "describer"  # as a backbone: the describer's own image tokens
-ARCHITECTURES = ("3m",)
+VLM = "vlm"
 
 Size = Annotated[int, Field(ge=1, le=8192)]
 Count = Annotated[int, Field(ge=1)]
+Epochs = Annotated[int, Field(ge=0, le=100_000)]
+Rate = Annotated[float, Field(gt=0)]
+Strength = Annotated[float, Field(ge=0, le=20)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 WordLimit = Annotated[int, Field(ge=1, le=500)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -75,6 +74,8 @@ class ModelConfig(Record):
     use_style: bool = True
     use_text: bool = True
     use_visual: bool = True
+    rank: Annotated[int, Field(ge=1, le=256)] = 16  # of a vlm's adapter
+    from_words: bool = False  # a vlm learns from the sentences alone
 
     @model_validator(mode="after")
     def _sees_something(self) -> Self:
@@ -85,11 +86,17 @@ class ModelConfig(Record):
 
 class TrainingConfig(Record):
     seed: Seed = 0
-    epochs: Count = 10
+    epochs: Epochs = 10
+    style_epochs: Epochs = 0  # of a baseline's second stage
+    self_critical_epochs: Epochs = 0
     batch_size: Count = 128  # captions
     min_steps: Count = 16  # a small data set gets smaller batches, so that an epoch has about this many
     captions_per_style: Count | None = 2  # of each photo in one epoch, taken in turn; None: all
-    learning_rate: Annotated[float, Field(gt=0)] = 2e-3
+    ending_share: Annotated[float, Field(gt=0, le=1)] | None = None  # of a style's captions that end on one word
+    learning_rate: Rate = 2e-3
+    style_rate: Rate = 5e-4
+    self_critical_rate: Rate = 1e-4
+    style_weight: Annotated[float, Field(ge=0)] = 1.0  # of the classifier that steers MSCap and MemCap
     weight_decay: Annotated[float, Field(ge=0)] = 0.05
     schedule: Literal["one-cycle", "step"] = "one-cycle"  # step: x0.8 every 5 epochs
     clip_norm: Annotated[float, Field(gt=0)] | None = 1.0
@@ -107,10 +114,20 @@ class DecodingConfig(Record):
     sample: bool = False
     seed: Seed | None = None
     temperature: Annotated[float, Field(ge=0.01)] = 0.7
-    strength: Annotated[float, Field(ge=0, le=20)] = 1.0
+    strength: Strength | None = 1.0  # None, in a call: each style's own
     max_words: WordLimit | None = None  # None: the length that the model was trained on
     ban: Words = ()
     block_trigrams: bool = True
+
+
+class Adapter(Record):
+    """One of a vlm's adapters."""
+
+    styles: tuple[str, ...]
+    neutral: bool = False  # it also speaks the neutral style, which has no name
+    rank: Annotated[int, Field(ge=1, le=256)]
+    shared: bool = False  # it changes the whole language model, for the styles of later adapters too
+    scene_words: Annotated[int, Field(ge=0, le=100)] = 0  # it reads so many words about the photo, and not the photo
 
 
 class Config(Record):
@@ -122,92 +139,15 @@ class Config(Record):
     decoding: DecodingConfig = DecodingConfig()
 
     def flat(self) -> dict[str, Any]:
-        return _flatten(self.model_dump(mode="json"))
-
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "small": {},
-    "paper": {
-        "features": {"backbone": "resnext101_32x32d.fb_wsl_ig1b_ft_in1k"},
-        "text": {"min_count": 6, "coverage": 0, "max_words": 16},
-        "model": {
-            "word_size": 1024,
-            "style_size": 1024,
-            "feature_size": 1024,
-            "hidden_size": 2048,
-            "attention_size": 512,
-            "dropout": 0.5,
-            "standardise": False,
-        },
-        "training": {
-            "epochs": 30,
-            "min_steps": 1,
-            "captions_per_style": None,
-            "learning_rate": 5e-4,
-            "weight_decay": 0,
-            "schedule": "step",
-            "clip_norm": None,
-            "clip_value": 0.1,
-            "label_smoothing": 0,
-            "scheduled_sampling": 0.05,
-        },
-    },
-}
+        return flatten(self.model_dump(mode="json"))
 
 
 def setting_names() -> list[str]:
     return list(Config().flat())
 
 
-def make_config(
-    arch: str | None = None,
-    preset: str = "small",
-    file: StrPath | None = None,
-    settings: Mapping[str, Any] | None = None,
-    *,
-    features_elsewhere: bool = False,
-) -> Config:
-    """The preset, then the file, then `settings`. A key is `section.name`, or `name` alone where that is unique.
-
-    Features made elsewhere did not come from the preset's backbone, so then only the user can name one.
-    """
-    if preset not in PRESETS:
-        raise ConfigError(f"Unknown preset {preset!r}. {suggest(preset, PRESETS)}")
-    values: dict[str, Any] = {}
-    layers = [PRESETS[preset], {"backbone": None} if features_elsewhere else {}, _read(Path(file)) if file else {}]
-    for layer in (*layers, settings or {}, {"arch": arch} if arch else {}):
-        for key, value in _flatten(layer).items():
-            section, _, name = _full_name(key).rpartition(".")
-            cleared = isinstance(value, str) and value.lower() in ("none", "null")
-            (values.setdefault(section, {}) if section else values)[name] = None if cleared else value
-    config = Config.checked(values)
-    if config.arch not in ARCHITECTURES:
-        raise ConfigError(f"Unknown architecture {config.arch!r}. {suggest(config.arch, ARCHITECTURES)}")
-    return config
-
-
-def _full_name(key: str) -> str:
-    names, wanted = setting_names(), key.strip().replace("-", "_")
-    matches = [name for name in names if wanted in (name, name.rpartition(".")[2])]
-    if len(matches) > 1:
-        raise ConfigError(f"The setting {key!r} could be {' or '.join(matches)}; write it in full.")
-    if not matches:
-        offers = names if "." in key else {name.rpartition(".")[2] for name in names}
-        raise ConfigError(f"Unknown setting {key!r}. {suggest(key, sorted(offers))}")
-    return matches[0]
-
-
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in values.items():
-        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        values: dict[str, Any] = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)
-    except (OSError, ValueError, RecursionError) as error:
-        raise ConfigError(f"Cannot read the settings in {path} as TOML or JSON: {error}") from error
-    return values

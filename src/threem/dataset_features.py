@@ -17,7 +17,7 @@ from threem.errors import DataError, PhotoError, first_few
 from threem.files import StrPath
 from threem.runtime import Runtime
 from threem.vision.cache import check_cache_writable
-from threem.vision.extractor import BATCH, Extractor
+from threem.vision.extractor import Extractor
 from threem.vision.feature_files import FeatureFiles, load_features
 from threem.vision.features import PhotoFeatures
 from threem.vision.photos import photo_digest
@@ -38,6 +38,7 @@ class DatasetFeatures:
         features = given.features if config.model.use_visual else None
         dense_captions = given.dense_captions if config.model.use_text else None
         visual, text = config.model.use_visual and not features, config.model.use_text and not dense_captions
+        self.prepared = False
         self.skipped: list[str] = []
         self._paths: dict[str, Path] = {}
         if visual or text:
@@ -50,25 +51,26 @@ class DatasetFeatures:
         self.config = config.but(features=self._extractor.config)
         self._digests: dict[str, str] = {}
 
-    def prepare(self) -> None:
+    def prepare(self, share: slice | None = None) -> None:
         """Fill the cache. A photo that cannot be read is named, and moves from `images` to `skipped`."""
-        lacking = []
-        for done, (image, path) in enumerate(self._paths.items(), 1):
+        lacking, self.prepared = [], share is None
+        paths = [(image, self._paths[image]) for image in self.images if self._paths][share or slice(None)]
+        for done, (image, path) in enumerate(paths, 1):
             try:
                 self._digests[image] = photo_digest(path)
                 if self._extractor.cached(self._digests[image]) is None:
                     lacking.append(image)
             except PhotoError as error:
                 self._skip(image, error)
-            progress.report("Checking the cache", done, len(self._paths))
+            progress.report("Checking the cache", done, len(paths))
         if lacking:
             check_cache_writable()
             log.info(
                 "Extracting features of %s photos; %s are cached.", len(lacking), len(self._digests) - len(lacking)
             )
             progress.report("Extracting", 0, len(lacking))
-        for start in range(0, len(lacking), BATCH):
-            batch = lacking[start : start + BATCH]
+        for start in range(0, len(lacking), self._extractor.batch):
+            batch = lacking[start : start + self._extractor.batch]
             for image, result in zip(batch, self._extractor.extract([self._paths[one] for one in batch]), strict=True):
                 if isinstance(result, PhotoError):
                     self._skip(image, result)

@@ -3,11 +3,11 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field
 
-from threem.config import Config, Record
+from threem.config import Adapter, Config, Record, Strength, WordLimit
 from threem.errors import ConfigError, ModelError, SetupError, suggest
 from threem.files import StrPath, write_file
 from threem.text.styles import FACTUAL
@@ -17,6 +17,7 @@ from threem.version import __version__
 FORMAT_VERSION = 1
 MANIFEST, VOCABULARY, WEIGHTS = FILES = ("model.json", "vocabulary.json", "weights.safetensors")
 BUNDLED = Path(__file__).parent.parent / "bundled"
+HANDFUL = 8
 DEFAULT_MODEL = "flickrstyle-3m"
 
 
@@ -24,10 +25,13 @@ class Style(Record):
     name: str
     captions: int  # in the training split
     habit: Habit
+    strength: Strength | None = None  # a taught style has defaults of its own
+    max_words: WordLimit | None = None
 
 
 class Epoch(Record):
     epoch: int
+    stage: str = "words"
     loss: float
     cider: float | None  # on validation, the mean over styles; None where there are too few photos
 
@@ -35,7 +39,7 @@ class Epoch(Record):
 class Provenance(Record):
     data: str
     format: str
-    photos: int
+    photos: int  # 0: the sentences alone
     captions: int
     fingerprint: str
     epoch: int = 0  # the one whose weights are saved
@@ -47,9 +51,12 @@ class Manifest(Record):
     threem_version: str = __version__
     config: Config
     styles: tuple[Style, ...] = Field(min_length=1)
+    default_styles: tuple[str, ...] = ()  # empty: the commonest
+    adapters: tuple[Adapter, ...] = ()
     pooled_width: int
     grid_width: int
-    trained_on: Provenance
+    trained_on: Provenance | None = None  # None: a pretrained model, untouched
+    built_on: tuple[Provenance, ...] = ()  # of the models that it started from, the oldest first
     terms: tuple[str, ...] = ()
     scores: dict[str, Any] | None = None  # as `threem evaluate --format json` gives them
 
@@ -62,6 +69,25 @@ class Manifest(Record):
         """The neutral style's id: that of `factual`, or else one more id, trained on a share of all the captions."""
         names = [name.casefold() for name in self.style_names]
         return names.index(FACTUAL) if FACTUAL in names else len(names)
+
+    @property
+    def has_neutral(self) -> bool:
+        """A vlm with one style, or with taught ones on top of it, has no other to be pushed away from."""
+        return self.neutral < len(self.styles) or not self.adapters or self.adapters[0].neutral
+
+    @property
+    def handful(self) -> list[str]:
+        """The styles that it speaks when none is asked for."""
+        commonest = [style.name for style in sorted(self.styles, key=lambda style: -style.captions)[:HANDFUL]]
+        return [name for name in self.style_names if name in (self.default_styles or commonest)] or commonest
+
+    def word_limit(self, style: Style) -> int:
+        return style.max_words or self.config.text.max_words or 24
+
+    def after(self, source: Self) -> Self:
+        """This manifest, with what it inherits from the model that it starts from."""
+        earlier = (*source.built_on, *([source.trained_on] if source.trained_on else []))
+        return self.but(built_on=earlier, terms=list(dict.fromkeys([*source.terms, *self.terms])))
 
 
 def bundled_models() -> list[str]:

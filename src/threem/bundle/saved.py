@@ -9,12 +9,15 @@ from typing import Any, Self
 import torch
 
 from threem.bundle.manifest import MANIFEST, VOCABULARY, WEIGHTS, Manifest, read_json, read_manifest, write_manifest
-from threem.bundle.tensors import from_int8, read_tensors, to_int8, write_tensors
+from threem.bundle.tensors import checksum, from_int8, read_tensors, to_int8, write_tensors
+from threem.config import VLM
 from threem.errors import ModelError
 from threem.files import write_file
-from threem.models import MODELS, build_model
-from threem.models.base import CaptionModel, Sizes
+from threem.models import MODELS
+from threem.models.base import Blueprint, CaptionModel
+from threem.text.subwords import Subwords
 from threem.text.vocabulary import Vocabulary
+from threem.vision.smolvlm import open_describer
 
 
 @dataclass(frozen=True)
@@ -22,14 +25,14 @@ class Model:
     """A network, with all that gives its numbers a meaning."""
 
     manifest: Manifest
-    vocabulary: Vocabulary
+    vocabulary: Vocabulary | Subwords
     network: CaptionModel
 
     @classmethod
-    def untrained(cls, manifest: Manifest, vocabulary: Vocabulary) -> Self:
-        styles = max(len(manifest.styles), manifest.neutral + 1)
-        sizes = Sizes(len(vocabulary), styles, manifest.pooled_width, manifest.grid_width)
-        return cls(manifest, vocabulary, build_model(manifest.config, sizes))
+    def untrained(cls, manifest: Manifest, vocabulary: Vocabulary | Subwords) -> Self:
+        sizes = (manifest.neutral, manifest.pooled_width, manifest.grid_width, manifest.adapters)
+        plan = Blueprint(manifest.config, vocabulary, manifest.style_names, *sizes)
+        return cls(manifest, vocabulary, MODELS[manifest.config.arch](plan))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -37,15 +40,18 @@ class Model:
         if manifest.config.arch not in MODELS:
             raise ModelError(f"{folder} holds a {manifest.config.arch!r} model, which this threem lacks. Upgrade it.")
         tensors, written_for = read_tensors(folder / WEIGHTS)
-        actual = _meaning(manifest, words)
+        actual = cls.meaning(manifest, words)
         if changed := [key for key, value in written_for.items() if actual.get(key) != value]:
             raise ModelError(
                 f"{folder} was edited, or mixes two models: {', '.join(changed)} in {MANIFEST} or {VOCABULARY} "
                 f"is not what {WEIGHTS} was trained with."
             )
+        vocabulary = (
+            open_describer(manifest.config.features).subwords if manifest.config.arch == VLM else Vocabulary(words)
+        )
         try:
             with torch.device("meta"):  # no time or random numbers are spent on weights that are about to be replaced
-                model = cls.untrained(manifest, Vocabulary(words))
+                model = cls.untrained(manifest, vocabulary)
             model.network.load_state_dict(from_int8(tensors), assign=True)
         except RuntimeError as error:
             raise ModelError(f"{folder / WEIGHTS} does not fit {MANIFEST}: {error}") from error
@@ -55,16 +61,20 @@ class Model:
     def save(self, folder: Path, *, int8: bool = False) -> None:
         """Each file appears whole, and the manifest last. Saving a later epoch over an earlier one is safe."""
         words, tensors = list(self.vocabulary.words), self.network.state_dict()
-        write_tensors(folder / WEIGHTS, to_int8(tensors) if int8 else tensors, _meaning(self.manifest, words))
+        write_tensors(folder / WEIGHTS, to_int8(tensors) if int8 else tensors, self.meaning(self.manifest, words))
         write_file(folder / VOCABULARY, json.dumps(words, indent=0, ensure_ascii=False) + "\n")
         write_manifest(folder, self.manifest)
 
+    def fingerprint(self) -> str:
+        return checksum(self.network.state_dict(), json.dumps(self.meaning(self.manifest, self.vocabulary.words)))
 
-def _meaning(manifest: Manifest, words: Any) -> dict[str, Any]:
-    """What the weights depend on. Decoding defaults, terms and scores may be edited; these may not."""
-    settings = {key: value for key, value in manifest.config.flat().items() if key.startswith(("arch", "model."))}
-    return settings | {
-        "styles": manifest.style_names,
-        "widths": [manifest.pooled_width, manifest.grid_width],
-        "the word list": hashlib.sha256(json.dumps(words).encode()).hexdigest(),
-    }
+    @staticmethod
+    def meaning(manifest: Manifest, words: Any) -> dict[str, Any]:
+        """What the weights depend on. Decoding defaults, terms and scores may be edited; these may not."""
+        settings = {key: value for key, value in manifest.config.flat().items() if key.startswith(("arch", "model."))}
+        return settings | {
+            "styles": manifest.style_names,
+            "adapters": [adapter.model_dump(mode="json") for adapter in manifest.adapters],
+            "widths": [manifest.pooled_width, manifest.grid_width],
+            "the word list": hashlib.sha256(json.dumps(words).encode()).hexdigest(),
+        }

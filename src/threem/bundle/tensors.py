@@ -26,7 +26,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], about: Any) -> None
         mode = scratch.stat().st_mode  # safetensors makes files that only their owner can read
         try:
             # One key only: safetensors writes several in an order that differs from run to run.
-            safetensors.torch.save_file(plain, scratch, {"threem": f"{_checksum(plain, text)} {text}"})
+            safetensors.torch.save_file(plain, scratch, {"threem": f"{checksum(plain, text)} {text}"})
         except safetensors.SafetensorError as error:  # a full disk, for one
             raise OSError(f"Cannot write {path}: {error}") from error
         scratch.chmod(mode)
@@ -36,12 +36,12 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            checksum, _, text = (file.metadata() or {}).get("threem", "").partition(" ")
+            written, _, text = (file.metadata() or {}).get("threem", "").partition(" ")
     except FileNotFoundError:
         raise ModelError(f"{path} is missing.") from None
     except (OSError, safetensors.SafetensorError) as error:
         raise ModelError(f"{path} is damaged or cut short: {error}.") from error
-    if checksum != _checksum(tensors, text):
+    if written != checksum(tensors, text):
         raise ModelError(f"{path} is damaged or was edited: its checksum does not match.")
     return tensors, json.loads(text)
 
@@ -61,7 +61,7 @@ def from_int8(stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name: stored[name] * stored[name + _SCALE] if name + _SCALE in stored else stored[name] for name in names}
 
 
-def _checksum(tensors: Mapping[str, Tensor], text: str) -> str:
+def checksum(tensors: Mapping[str, Tensor], text: str) -> str:
     crc = zlib.crc32(text.encode())
     for name, tensor in sorted(tensors.items()):
         crc = zlib.crc32(f"{name}{tuple(tensor.shape)}".encode(), crc)

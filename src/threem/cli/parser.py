@@ -32,9 +32,15 @@ def build_parser() -> Parser:
 
     training = (_data, _one_style, _settings, _elsewhere, _runtime, _overwrite)
     sub = command("train", "training", "train a model from raw files; run again, it resumes", *training)
-    sub.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder to save the model in")
-    sub.add_argument("--epochs", type=int, metavar="N", help="passes over the photos")
-    sub.add_argument("--seed", type=int, metavar="N", help="of the first weights, the batches and dropout")
+    _run(sub)
+    sub.add_argument("--start-from", metavar="MODEL", help="start from this model's weights and words")
+
+    groups: tuple[Callable[[Parser], None], ...] = (_data, _model, _run, _runtime, _overwrite)
+    sub = command("teach", "teaching", "add a style to a model from a few examples, with photos or without", *groups)
+    sub.add_argument("-s", "--style", metavar="NAME", required=True, help="the new style, or which of the data's")
+    sub.add_argument("--text-only", action="store_true", help="learn from the sentences, and ignore any photos")
+    sub.add_argument("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="one setting")
+    _format(sub, "text", "json")
 
     groups = (_data, _model, _styles, _scoring, _decoding, _elsewhere, _runtime, _overwrite)
     sub = command("evaluate", "scoring", "caption a split and score it, style by style", *groups)
@@ -68,11 +74,17 @@ def _format(parser: Parser, *choices: str) -> None:
 
 
 def _model(parser: Parser) -> None:
-    parser.add_argument("-m", "--model", help="a bundled name, a folder or a Hugging Face repository")
+    parser.add_argument("-m", "--model", help="a bundled name, base, a folder or a Hugging Face repository")
+
+
+def _run(parser: Parser) -> None:
+    parser.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder to save the model in")
+    parser.add_argument("--epochs", type=int, metavar="N", help="passes over the data")
+    parser.add_argument("--seed", type=int, metavar="N", help="of the first weights, the batches and dropout")
 
 
 def _styles(parser: Parser) -> None:
-    text = "a style; repeat it for several (default: all; `caption` takes at most eight)"
+    text = "a style; repeat it for several (default: all, or a handful of many)"
     parser.add_argument("-s", "--style", dest="styles", action="append", default=[], metavar="NAME", help=text)
 
 
@@ -95,7 +107,7 @@ def _data(parser: Parser, name: str = "DATA") -> None:
 
 def _settings(parser: Parser) -> None:
     add = parser.add_argument_group("settings").add_argument
-    add("--arch", metavar="NAME", help="the architecture (default: 3m)")
+    add("--arch", metavar="NAME", help="3m (the default), updown, stylenet, sf-lstm, mscap, memcap or vlm")
     add("--preset", default="small", metavar="NAME", help="small (the default) or paper")
     add("--config", metavar="FILE", help="settings in TOML or JSON, laid over the preset")
     add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="one setting, laid over both")
@@ -110,7 +122,7 @@ def _elsewhere(parser: Parser) -> None:
 def _runtime(parser: Parser) -> None:
     add = parser.add_argument_group("hardware").add_argument
     add("--device", default="auto", help="auto (the default), cpu, cuda, cuda:N or mps")
-    add("--precision", default="auto", help="of the image encoders: auto (the default), fp32 or bf16")
+    add("--precision", default="auto", help="auto (the default), fp32 or bf16")
 
 
 def _decoding(parser: Parser) -> None:

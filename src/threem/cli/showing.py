@@ -5,8 +5,9 @@ from argparse import Namespace
 from collections import Counter
 from statistics import median
 
-from threem.bundle.manifest import Manifest, find_model, read_manifest
+from threem.bundle.manifest import Manifest, Provenance, find_model, read_manifest
 from threem.cli.console import aligned, printable
+from threem.config import VLM
 from threem.data import DataOptions, Dataset, read_data
 from threem.data.locate import locate_photos, missing_message
 from threem.errors import first_few
@@ -77,17 +78,27 @@ def _facts(manifest: Manifest) -> list[list[str]]:
         "the text branch": config.model.use_text,
         "the visual branch": config.model.use_visual,
     }
-    cider = next((epoch.cider for epoch in data.history if epoch.epoch == data.epoch), None)
-    validation = "" if cider is None else f"; validation CIDEr-D {cider:.1f}"
-    return [
-        ["architecture", ", ".join([config.arch, *(f"without {part}" for part, used in parts.items() if not used)])],
+    lacking = [part for part, used in parts.items() if not used]
+    runs = [*manifest.built_on, *([data] if data else [])]
+    facts = [
+        ["architecture", ", ".join([config.arch, *(f"without {part}" for part in lacking if config.arch == "3m")])],
         ["styles", first_few(manifest.style_names, 1000)],
-        ["sees", " and ".join(sees)],
-        ["trained on", f"{data.data} ({data.format}): {data.captions:,} captions of {data.photos:,} photos"],
-        ["weights", f"epoch {data.epoch} of {config.training.epochs}{validation}"],
-        ["decoding", f"beam {config.decoding.beam}, strength {config.decoding.strength:g}"],
-        ["terms", " ".join(manifest.terms) or "those of its training data, which states none"],
+        *([["by default", ", ".join(manifest.handful)]] if manifest.handful != manifest.style_names else []),
+        ["base", f"{config.features.describer}, revision {config.features.describer_revision or 'main':.8}"]
+        if config.arch == VLM
+        else ["sees", " and ".join(sees)],
+        *(["trained on", _provenance(run)] for run in runs),
+        ["decoding", f"beam {config.decoding.beam}, strength {config.decoding.strength or 1:g}"],
     ]
+    terms = manifest.terms or ("those of its training data, which states none",)
+    return facts + [["" if at else "terms", text] for at, text in enumerate(terms)]
+
+
+def _provenance(run: Provenance) -> str:
+    what = f"{run.captions:,} " + (f"captions of {run.photos:,} photos" if run.photos else "sentences alone")
+    cider = next((epoch.cider for epoch in run.history if epoch.epoch == run.epoch), None)
+    validation = "" if cider is None else f", validation CIDEr-D {cider:.1f}"
+    return f"{run.data} ({run.format}): {what}; epoch {run.epoch}{validation}"
 
 
 def cache(args: Namespace) -> None:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import threem
 from threem.cli.parser import picked
-from threem.config import make_config
 from threem.data import DataOptions, read_data
 from threem.data.dense_files import write_dense_captions
 from threem.dataset_features import DatasetFeatures, MadeElsewhere
 from threem.errors import ConfigError
 from threem.files import check_writable
+from threem.presets import make_config
 from threem.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def train(args: Namespace) -> Sequence[str]:
     options = picked(args, "arch", "preset", "epochs", "seed", "config", "images", "style", "encoding", "overwrite")
-    options |= picked(args, "features", "dense_captions", "device", "precision")
+    options |= picked(args, "features", "dense_captions", "start_from", "device", "precision")
     result = threem.train(args.data, args.output, settings=dict(args.set), columns=dict(args.column), **options)
     folder = shlex.quote(str(result.path))
     log.info("Epoch %d is saved. Try it: threem caption PHOTO -m %s", result.best_epoch, folder)

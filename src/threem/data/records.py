@@ -51,6 +51,7 @@ class Dataset:
     photo_folders: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()  # what was dropped, guessed or found amiss
     terms: str | None = None
+    default_styles: tuple[str, ...] = ()  # what a model of it should speak when no style is asked for
     styled: bool = True  # False: the data names no styles
     own_splits: bool = True  # False: we made the splits
 

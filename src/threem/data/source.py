@@ -34,9 +34,9 @@ class Source:
     def open(self, path: Path) -> "Source":
         return Source(path, self.options, self.notes)
 
-    def dataset(self, name: str, rows: list[Row], *photo_folders: Path, terms: str | None = None) -> Dataset:
+    def dataset(self, name: str, rows: list[Row], *photo_folders: Path, **about: Any) -> Dataset:
         folders = photo_folders or (self.path if self.path.is_dir() else self.path.parent,)
-        return Dataset(self.path, name, rows, folders, terms=terms)
+        return Dataset(self.path, name, rows, folders, **about)
 
     def error(self, message: str) -> DataError:
         return DataError(f"{self.path}: {message}")

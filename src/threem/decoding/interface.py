@@ -1,5 +1,6 @@
 """All that the search knows about a model."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -26,6 +27,8 @@ class Lexicon:
     dangling: tuple[int, ...] = ()  # a caption does not end on these
     marks: tuple[int, ...] = ()  # punctuation
     stops: tuple[int, ...] = ()  # punctuation that ends a sentence
+    pieces: tuple[int, ...] = ()  # these go on a word; every other token opens one
+    forbid: Callable[[Sequence[int]], Iterable[int]] | None = None  # the tokens that may not follow these
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""The rules of the search. Each one closes tokens to a row, in place, given what the row has written.
+"""The rules of the search. They act on words, of one token or several, and close tokens to a row.
 
-`closed` is (rows, vocabulary), and `written` is (rows, length) without the start token.
+`closed` is (rows, vocabulary), and `written` is (rows, length) without the start token. A mark counts as a word.
 """
 
 import torch
@@ -8,52 +8,70 @@ from torch import Tensor
 
 from threem.decoding.interface import Lexicon
 
-
-def closed_tokens(written: Tensor, size: int, lexicon: Lexicon, limit: int, block_trigrams: bool) -> Tensor:
-    closed = written.new_zeros((len(written), size), dtype=torch.bool)
-    closed[:, list(lexicon.never)] = True
-    no_immediate_repeat(closed, written)
-    if block_trigrams:
-        no_repeated_trigram(closed, written)
-    no_loose_end(closed, written, lexicon)
-    end_by_the_limit(closed, written, lexicon, limit)
-    return closed
+TOKENS_A_WORD = 4  # at most, on average, where words come in pieces
 
 
-def no_immediate_repeat(closed: Tensor, written: Tensor) -> None:
-    closed.scatter_(1, written[:, -1:], True)
+class Rules:
+    def __init__(self, lexicon: Lexicon, size: int, limit: int, block_trigrams: bool, device: torch.device) -> None:
+        def mask(*tokens: int) -> Tensor:
+            return torch.zeros(size, dtype=torch.bool).index_fill(0, torch.tensor(tokens).long(), True).to(device)
 
+        self.lexicon, self.limit, self.block_trigrams = lexicon, limit, block_trigrams
+        self.never, self.pieces = mask(*lexicon.never), mask(*lexicon.pieces)
+        self.dangling, self.marks = mask(*lexicon.dangling), mask(*lexicon.marks)
+        self.end, self.enders = mask(lexicon.end), mask(lexicon.end, *lexicon.stops)
+        self.most_tokens = TOKENS_A_WORD * (limit + 2) if lexicon.pieces else limit
 
-def no_repeated_trigram(closed: Tensor, written: Tensor) -> None:
-    if written.shape[1] < 3:
-        return
-    same_pair = (written[:, :-2] == written[:, -2:-1]) & (written[:, 1:-1] == written[:, -1:])
-    rows, starts = same_pair.nonzero(as_tuple=True)
-    closed[rows, written[rows, starts + 2]] = True
+    def closed(self, written: Tensor, favourite: Tensor) -> tuple[Tensor, Tensor]:
+        """What each row may not write next, and whether the length limit keeps it from its `favourite` token."""
+        opens = ~self.pieces[written]
+        opens[:, :1] = True
+        words, hangs = opens.sum(1), self._hangs(written)
+        closed = self.never.repeat(len(written), 1)
+        self._no_immediate_repeat(closed, written, opens)
+        if self.block_trigrams and written.shape[1] >= 3:
+            self._no_repeated_trigram(closed, written, opens)
+        closed[hangs | (words == 0)] |= self.enders  # no empty caption, and no sentence that ends on "a" or "with"
+        if self.lexicon.forbid:
+            for row, tokens in enumerate(written.tolist()):
+                closed[row, list(self.lexicon.forbid(tokens))] = True
+        cut = self._end_by_the_limit(closed, words, hangs, favourite, written.shape[1] >= self.most_tokens)
+        end = self.lexicon.end  # a row to which the rules leave no word may end where it stands
+        closed[:, end] &= ~(closed[:, :end].all(1) & closed[:, end + 1 :].all(1))
+        return closed, cut
 
+    def _no_immediate_repeat(self, closed: Tensor, written: Tensor, opens: Tensor) -> None:
+        last = written[:, -1:]
+        closed.scatter_(1, last, closed.gather(1, last) | opens[:, -1:])
 
-def no_loose_end(closed: Tensor, written: Tensor, lexicon: Lexicon) -> None:
-    """No empty caption, and no sentence that ends on "a" or "with"."""
-    enders = written.new_tensor([lexicon.end, *lexicon.stops])
-    if written.shape[1] == 0:
-        closed[:, enders] = True
-    else:
-        closed[:, enders] |= _hangs(written, lexicon)[:, None]
+    def _no_repeated_trigram(self, closed: Tensor, written: Tensor, opens: Tensor) -> None:
+        places, number = torch.arange(written.shape[1], device=written.device), opens.cumsum(1) - 1
+        inside = places - (places * opens).cummax(1).values  # a token's place in its word
+        words = torch.zeros_like(written).scatter_add_(1, number, (written + 1) * (1 + 1_000_003 * inside**3))  # hashes
+        firsts = torch.zeros_like(written).scatter_add_(1, number, written * opens)
+        last = number[:, -1:]
+        same_pair = (words[:, :-2] == words.gather(1, (last - 1).clamp(min=0))) & (
+            words[:, 1:-1] == words.gather(1, last)
+        )
+        rows, starts = (same_pair & (places[2:] <= last)).nonzero(as_tuple=True)
+        closed[rows, firsts[rows, starts + 2]] = True
 
+    def _end_by_the_limit(self, closed: Tensor, words: Tensor, hangs: Tensor, favourite: Tensor, spent: bool) -> Tensor:
+        """The last word that fits must be one that a caption can end on. Only its own pieces and an end may follow."""
+        last, full = words == self.limit - 1, (words >= self.limit) | spent
+        if not (last | full).any():
+            return full
+        closed[last] |= self.dangling
+        closed[last & hangs] |= self.marks
+        mid_word = self.pieces[favourite] & (not spent)
+        may_stop = (words == self.limit) & (not spent)
+        closed[full & mid_word] |= ~self.pieces
+        closed[full & ~mid_word & may_stop] |= ~self.enders
+        closed[full & ~mid_word & ~may_stop] |= ~self.end
+        return full & ~mid_word & ~torch.where(may_stop, self.enders[favourite], self.end[favourite])
 
-def end_by_the_limit(closed: Tensor, written: Tensor, lexicon: Lexicon, limit: int) -> None:
-    """The last token that fits must be one that a caption can end on, and only the end may follow it."""
-    if written.shape[1] == limit - 1:
-        closed[:, list(lexicon.dangling)] = True
-        closed[:, list(lexicon.marks)] |= _hangs(written, lexicon)[:, None]
-    elif written.shape[1] >= limit:
-        closed[:] = True
-        closed[:, lexicon.end] = False
-
-
-def _hangs(written: Tensor, lexicon: Lexicon) -> Tensor:
-    """Whether each row stands on a dangling token, or on one with only punctuation after it."""
-    dangling = torch.isin(written, written.new_tensor(lexicon.dangling))
-    word = ~torch.isin(written, written.new_tensor(lexicon.marks)) & ~dangling
-    words_from_here = word.flip(1).cumsum(1).flip(1)
-    return (dangling & (words_from_here == 0)).any(1)
+    def _hangs(self, written: Tensor) -> Tensor:
+        """Whether each row stands on a dangling token, or on one with only punctuation after it."""
+        dangling = self.dangling[written]
+        words_from_here = (~self.marks[written] & ~dangling).flip(1).cumsum(1).flip(1)
+        return (dangling & (words_from_here == 0)).any(1)

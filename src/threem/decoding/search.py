@@ -1,5 +1,6 @@
 """The one search: length-normalised beam search over many captions at once. Sampling is a noisy beam of one."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from threem.config import DecodingConfig
 from threem.decoding.interface import Hypothesis, Lexicon, State
-from threem.decoding.rules import closed_tokens
+from threem.decoding.rules import Rules
 
 NUCLEUS = 0.95  # sampling leaves out the least likely tokens that make up the rest
 
@@ -32,12 +33,14 @@ def search(
     groups = list(range(len(seeds)))
     written = torch.full((len(seeds), 1), lexicon.start, device=device)  # (groups x beams, 1 + length)
     totals = torch.zeros(len(seeds), 1, device=device)  # (groups, beams)
+    cut, rules = torch.zeros(len(seeds), dtype=torch.bool, device=device), None  # by the length limit
 
-    for length in range(1, limit + 2):
+    for length in itertools.count(1):
         logprobs, state = state.step(written[:, -1])
         size, beams = logprobs.shape[1], totals.shape[1]
-        closed = closed_tokens(written[:, 1:], size, lexicon, limit, options.block_trigrams)
-        closed[:, lexicon.end] &= ~_cornered(closed, lexicon)
+        rules = rules or Rules(lexicon, size, limit, options.block_trigrams, device)
+        closed, cut_here = rules.closed(written[:, 1:], logprobs.argmax(1))
+        cut = cut | cut_here
         scores = (totals.view(-1, 1) + logprobs.masked_fill(closed, -math.inf)).view(len(groups), -1)
         if options.sample:
             picks = _draw(scores, [generators[group] for group in groups], options.temperature)
@@ -47,11 +50,10 @@ def search(
         sources = picks // size + beams * torch.arange(len(groups), device=device)[:, None]
 
         ends = tokens == lexicon.end
-        chose_to_end = (logprobs.argmax(1) == lexicon.end) | (length <= limit)
-        for at, rank in (ends & scores.isfinite())[:, :width].nonzero().tolist():
-            row = sources[at, rank]
-            mean = scores[at, rank].item() / length
-            found[groups[at]].append(Hypothesis(tuple(written[row, 1:].tolist()), mean, bool(chose_to_end[row])))
+        at, rank = (ends & scores.isfinite())[:, :width].nonzero(as_tuple=True)
+        ended = (at, written[sources[at, rank], 1:], scores[at, rank], cut[sources[at, rank]])
+        for place, words, total, was_cut in zip(*(part.tolist() for part in ended), strict=True):
+            found[groups[place]].append(Hypothesis(tuple(words), total / length, not was_cut))
 
         totals, kept = scores.masked_fill(ends, -math.inf).topk(min(width, scores.shape[1]))
         hopes = (totals[:, 0] / length).tolist()
@@ -60,14 +62,9 @@ def search(
             break
         groups, totals = [groups[at] for at in live], totals[live]
         rows, tokens = sources.gather(1, kept)[live].flatten(), tokens.gather(1, kept)[live].view(-1, 1)
-        written, state = torch.cat([written[rows], tokens], dim=1), state.select(rows)
+        written, cut, state = torch.cat([written[rows], tokens], dim=1), cut[rows], state.select(rows)
 
     return [sorted(each, key=lambda one: (not one.finished, -one.logprob)) for each in found]
-
-
-def _cornered(closed: Tensor, lexicon: Lexicon) -> Tensor:
-    """Rows to which the rules leave no word. They may end where they stand."""
-    return closed[:, : lexicon.end].all(1) & closed[:, lexicon.end + 1 :].all(1)
 
 
 def _settled(found: list[Hypothesis], hope: float, width: int) -> bool:

@@ -10,7 +10,6 @@ from typing import Any
 
 from threem import progress
 from threem.bundle.manifest import BUNDLED, find_model
-from threem.bundle.saved import Model
 from threem.captioner import Caption, Captioner
 from threem.config import DecodingConfig
 from threem.data import DataOptions, Dataset, Row, read_data
@@ -23,12 +22,12 @@ from threem.evaluation.plan import make_plan
 from threem.evaluation.records import Item, Scores
 from threem.evaluation.report import write_report
 from threem.files import StrPath, check_writable, write_file
-from threem.runtime import Runtime
 from threem.text.styles import FACTUAL, counterparts, matching_styles
+from threem.vision.features import Features
 
 log = logging.getLogger(__name__)
 
-PHOTOS = 64  # decoded at once
+PHOTOS = {"cpu": 32, "cuda": 200}  # decoded at once
 
 
 def evaluate(
@@ -55,8 +54,8 @@ def evaluate(
         check_writable(Path(path), overwrite)
     if output and (Path(output).suffix.lower() in (".csv", ".xlsx") or Path(output) == Path(report or "")):
         raise ConfigError(f"The captions are written as JSON Lines, so {output} cannot take them. Name a .jsonl file.")
-    folder, runtime = find_model(model), Runtime.choose(device, precision)
-    captioner = Captioner(Model.load(folder), runtime)
+    folder = find_model(model)
+    captioner = Captioner.load(folder, device=device, precision=precision)
     options = captioner.decoding(**decoding)
     if options.n > 1:
         raise ConfigError("A photo is scored on one caption in each style, so n must be 1.")
@@ -70,7 +69,9 @@ def evaluate(
             "The data names no splits, so this is the %s split that training makes. --split all scores all.", split
         )
 
-    store = DatasetFeatures(dataset, rows, captioner.manifest.config, runtime, MadeElsewhere(features, dense_captions))
+    store = DatasetFeatures(
+        dataset, rows, captioner.manifest.config, captioner.runtime, MadeElsewhere(features, dense_captions)
+    )
     store.prepare()
     usable = set(store.images)
     references = references_of(dataset, (row for row in rows if row.image in usable))
@@ -82,7 +83,7 @@ def evaluate(
         Item(image, style, written[image, names[style]].text, texts) for (image, style), texts in references.items()
     ]
     scores = measure(items, plan, by_style=True)
-    signature = f"{scores.signature}|{_decoding_signature(options)}"
+    signature = f"{scores.signature}|{_decoding_signature(captioner, options, names.values())}"
     scores = replace(scores, signature=signature, skipped=tuple(store.skipped))
     if report:
         write_report(Path(report), folder.resolve().name, scores, dataset, captioner.manifest.trained_on)
@@ -90,15 +91,15 @@ def evaluate(
 
 
 def caption_rows(
-    captioner: Captioner, store: DatasetFeatures, rows: Iterable[Row], options: DecodingConfig, task: str | None = None
+    captioner: Captioner, store: Features, rows: Iterable[Row], options: DecodingConfig, task: str | None = None
 ) -> Iterator[Caption]:
     """One caption for each photo in each style that it has rows in."""
     styles: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for row in rows:
         styles[row.image][row.style] = None
-    images = list(styles)
-    for start in range(0, len(images), PHOTOS):
-        batch = images[start : start + PHOTOS]
+    images, size = list(styles), PHOTOS.get(captioner.runtime.device.type, PHOTOS["cpu"])
+    for start in range(0, len(images), size):
+        batch = images[start : start + size]
         wanted = [(at, style) for at, image in enumerate(batch) for style in styles[image]]
         for best, *_ in captioner.caption_features([store[image] for image in batch], wanted, options):
             yield replace(best, image=batch[best.index], index=start + best.index)
@@ -123,9 +124,12 @@ def _in_styles(
     return [row for row in rows if row.style in names], names
 
 
-def _decoding_signature(options: DecodingConfig) -> str:
+def _decoding_signature(captioner: Captioner, options: DecodingConfig, styles: Iterable[str]) -> str:
+    """Where the styles differ in a setting, it lists each value."""
+    used = [captioner.style_defaults(options, captioner.styles.index(style)) for style in styles]
+    strength, limit = (",".join(f"{value:g}" for value in sorted(set(values))) for values in zip(*used, strict=True))
     search = f"sample:t={options.temperature:g},seed={options.seed}" if options.sample else f"beam:{options.beam}"
     extras = ([f"ban:{','.join(options.ban)}"] if options.ban else []) + ["trigrams:free"] * (
         not options.block_trigrams
     )
-    return "|".join([search, f"strength:{options.strength:g}", f"max_words:{options.max_words}", *extras])
+    return "|".join([search, f"strength:{strength}", f"max_words:{limit}", *extras])

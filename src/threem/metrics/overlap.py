@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 Tokens = Sequence[str]
 References = Sequence[Sequence[Tokens]]
+Ngram = tuple[Hashable, ...]
 
 ORDER = 4
 ROUGE_BETA = 1.2
@@ -47,35 +49,48 @@ def rouge_l(results: Sequence[Tokens], references: References) -> np.ndarray:
     return scores
 
 
-def cider_d(results: Sequence[Tokens], references: References) -> np.ndarray:
-    """Each photo's score, from 0 to 10. N-grams are weighted by their rarity among these references."""
-    counted = [[_ngrams(_words(truth)) for truth in truths] for truths in references]
-    photos_with = Counter(ngram for truths in counted for ngram in set().union(*truths))
-    unseen = math.log(len(references)) ** 2
-    weight = {ngram: math.log(len(references) / count) ** 2 for ngram, count in photos_with.items()}
+class Weighed(NamedTuple):
+    counts: Counter[Ngram]
+    norms: list[float]  # squared, for each order
+    length: int  # in bigrams, as the official scorer counts it
 
-    def measure(counts: Counter[tuple[str, ...]]) -> tuple[list[float], int]:
-        """The squared norm for each order, and the length, which the official scorer counts in bigrams."""
-        norms, length = [0.0] * ORDER, 0
+
+class Cider:
+    """CIDEr-D, with n-grams weighted by their rarity among `references`, which holds each photo's captions."""
+
+    def __init__(self, references: Sequence[Sequence[Sequence[Hashable]]]) -> None:
+        self.counted = [[_ngrams(truth) for truth in truths] for truths in references]
+        photos_with = Counter(ngram for truths in self.counted for ngram in set().union(*truths))
+        self._unseen = math.log(len(references)) ** 2
+        self._weight = {ngram: math.log(len(references) / count) ** 2 for ngram, count in photos_with.items()}
+
+    def weigh(self, words: Sequence[Hashable] | Counter[Ngram]) -> Weighed:
+        counts, norms, length = words if isinstance(words, Counter) else _ngrams(words), [0.0] * ORDER, 0
         for ngram, count in counts.items():
-            norms[len(ngram) - 1] += count * count * weight.get(ngram, unseen)
+            norms[len(ngram) - 1] += count * count * self._weight.get(ngram, self._unseen)
             length += count * (len(ngram) == 2)
-        return norms, length
+        return Weighed(counts, norms, length)
 
-    scores = np.zeros(len(results))
-    for index, (result, truths) in enumerate(zip(results, counted, strict=True)):
-        own = _ngrams(_words(result))
-        own_norms, own_length = measure(own)
+    def score(self, words: Sequence[Hashable], truths: Sequence[Weighed]) -> float:
+        """From 0 to 10."""
+        own, total = self.weigh(words), 0.0
         for truth in truths:
-            norms, length = measure(truth)
             shared = [0.0] * ORDER
-            for ngram, count in own.items():
-                if ngram in truth:
-                    shared[len(ngram) - 1] += min(count, truth[ngram]) * truth[ngram] * weight[ngram]
-            cosines = sum(dot / math.sqrt(a * b) for dot, a, b in zip(shared, own_norms, norms, strict=True) if dot)
-            penalty = math.exp(-((own_length - length) ** 2) / (2 * CIDER_SIGMA**2))
-            scores[index] += 10 * penalty * cosines / ORDER / len(truths)
-    return scores
+            for ngram, count in own.counts.items():
+                if theirs := truth.counts.get(ngram):
+                    shared[len(ngram) - 1] += min(count, theirs) * theirs * self._weight.get(ngram, self._unseen)
+            cosines = sum(
+                dot / math.sqrt(a * b) for dot, a, b in zip(shared, own.norms, truth.norms, strict=True) if dot
+            )
+            total += cosines * math.exp(-((own.length - truth.length) ** 2) / (2 * CIDER_SIGMA**2))
+        return 10 * total / ORDER / len(truths)
+
+
+def cider_d(results: Sequence[Tokens], references: References) -> np.ndarray:
+    """Each photo's score, weighted by these very references."""
+    cider = Cider([[_words(truth) for truth in truths] for truths in references])
+    pairs = zip(results, cider.counted, strict=True)
+    return np.array([cider.score(_words(result), list(map(cider.weigh, truths))) for result, truths in pairs])
 
 
 def _words(tokens: Tokens) -> list[str]:
@@ -83,8 +98,8 @@ def _words(tokens: Tokens) -> list[str]:
     return " ".join(tokens).split()
 
 
-def _ngrams(words: list[str]) -> Counter[tuple[str, ...]]:
-    counts: Counter[tuple[str, ...]] = Counter()
+def _ngrams(words: Sequence[Hashable]) -> Counter[Ngram]:
+    counts: Counter[Ngram] = Counter()
     for order in range(1, ORDER + 1):
         counts.update(zip(*(words[start:] for start in range(order)), strict=False))
     return counts

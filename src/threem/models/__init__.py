@@ -1,13 +1,21 @@
-"""One file for each architecture, and one line for it in this table."""
+"""One file for each architecture, and one line for it in this table. `config.ARCHITECTURES` holds its settings."""
 
 from collections.abc import Callable
 
-from threem.config import Config, ModelConfig
-from threem.models.base import CaptionModel, Sizes
+from threem.models.base import Blueprint, CaptionModel
+from threem.models.memcap import MemCap
+from threem.models.mscap import MsCap
+from threem.models.sf_lstm import StyleFactualLstm
+from threem.models.stylenet import StyleNet
 from threem.models.three_m import ThreeM
+from threem.models.vlm import VisionLanguage
 
-MODELS: dict[str, Callable[[ModelConfig, Sizes], CaptionModel]] = {"3m": ThreeM}
-
-
-def build_model(config: Config, sizes: Sizes) -> CaptionModel:
-    return MODELS[config.arch](config.model, sizes)
+MODELS: dict[str, Callable[[Blueprint], CaptionModel]] = {
+    "3m": ThreeM,
+    "updown": ThreeM,  # its visual branch alone
+    "stylenet": StyleNet,
+    "sf-lstm": StyleFactualLstm,
+    "mscap": MsCap,
+    "memcap": MemCap,
+    "vlm": VisionLanguage,
+}

@@ -1,16 +1,19 @@
 """What every architecture offers to the training loop and to the search."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from threem.config import Adapter, Config, TrainingConfig
 from threem.decoding.interface import State
+from threem.runtime import Runtime
+from threem.text.subwords import Subwords
 from threem.text.vocabulary import PAD, Vocabulary
 from threem.vision.features import DENSE_CAPTIONS, PhotoFeatures
 
@@ -18,13 +21,28 @@ DENSE_WORDS = 16  # a dense caption is clipped to this
 
 
 @dataclass(frozen=True)
-class Sizes:
-    """The sizes that come from the data, not from the settings."""
+class Blueprint:
+    """All that fixes a network's shape: the settings, and what comes from the data."""
 
-    words: int
-    styles: int
-    pooled: int
-    grid: int
+    config: Config
+    vocabulary: Vocabulary | Subwords
+    styles: list[str]
+    neutral: int  # the id of `factual`, or else one more id, which is trained on a share of all the captions
+    pooled: int = 0
+    grid: int = 0
+    adapters: tuple[Adapter, ...] = ()
+
+    @property
+    def words(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def style_ids(self) -> int:
+        return max(len(self.styles), self.neutral + 1)
+
+    @property
+    def learns_neutral(self) -> bool:
+        return self.adapters[-1].neutral if self.adapters else self.neutral == len(self.styles)
 
 
 @dataclass(frozen=True)
@@ -36,7 +54,7 @@ class Inputs:
     dense: Tensor  # (photos, 5, words), padded
 
     @classmethod
-    def of(cls, photos: Sequence[PhotoFeatures], vocabulary: Vocabulary, device: torch.device) -> Self:
+    def of(cls, photos: Sequence[PhotoFeatures], vocabulary: Vocabulary | Subwords, device: torch.device) -> Self:
         dense = np.full((len(photos), DENSE_CAPTIONS, DENSE_WORDS), PAD)
         for index, photo in enumerate(photos):
             for slot, caption in enumerate(photo.dense[:DENSE_CAPTIONS]):
@@ -44,14 +62,80 @@ class Inputs:
                 dense[index, slot, : len(ids)] = ids
         longest = max(1, (dense != PAD).sum(2).max())
         return cls(
-            torch.from_numpy(np.stack([photo.pooled for photo in photos])).to(device, torch.float32),
-            torch.from_numpy(np.stack([photo.grid for photo in photos])).to(device, torch.float32),
+            torch.from_numpy(np.stack([photo.pooled for photo in photos])).to(device).float(),
+            torch.from_numpy(np.stack([photo.grid for photo in photos])).to(device).float(),
             torch.from_numpy(dense[:, :, :longest]).to(device),
         )
 
 
+class Sentences(NamedTuple):
+    """Captions without their photos."""
+
+    style: Tensor  # (rows,)
+    tokens: Tensor  # (rows, steps + 1): the start, the words, the end if it fits, then padding
+
+
+@dataclass(frozen=True)
+class Batch:
+    inputs: Inputs
+    photo: Tensor  # (rows,): positions in `inputs`
+    style: Tensor
+    tokens: Tensor
+    unpaired: Sentences
+    epoch: int  # of its stage, from 0
+    done: float  # the share of its stage that lies before it
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """The training captions, as ids after the start token. They do not say which photo they belong to."""
+
+    references: dict[int, list[list[list[int]]]]  # for each style, the captions of one photo after another
+
+
+class Trained(NamedTuple):
+    """Parameters that have an optimiser's state, a learning rate and a clipped gradient of their own."""
+
+    rate: float
+    parameters: list[nn.Parameter]
+
+    @classmethod
+    def of(cls, rate: float, *parts: nn.Module, but: Sequence[nn.Module] = ()) -> Self:
+        left_out = {parameter for part in but for parameter in part.parameters()}
+        return cls(rate, [parameter for part in parts for parameter in part.parameters() if parameter not in left_out])
+
+
+Which = Literal["all", "factual", "styled", "none"]
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A part of training: its data, its objective and what it trains. Its schedule runs over its own epochs."""
+
+    name: str
+    loss: Callable[[Batch], Tensor]
+    trained: list[Trained]
+    paired: Which = "all"  # the captions that come with their photos
+    unpaired: Which = "none"  # and those that come without
+    every_reference: bool = False  # all of a photo's captions, whatever `captions_per_style` is
+    judged: bool = True  # False: validation does not choose among its epochs, and the latest is kept
+    at_once: int | None = None  # photos in one pass; a larger batch sums the gradients of several
+
+
 class CaptionModel(nn.Module, ABC):
     """A caption is a *row*. `photo` and `style` (rows,) say which encoded photo and which style each row has."""
+
+    def __init__(self, plan: Blueprint) -> None:
+        super().__init__()
+        self.plan = plan
+
+    def place(self, runtime: Runtime, *, training: bool = False) -> None:
+        """Get ready to run, once. Unless it is for training, the model can no longer be saved."""
+        self.to(runtime.device) if training else runtime.tuned(self)
+
+    @abstractmethod
+    def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
+        """The stage of each epoch, in order."""
 
     def calibrate(self, inputs: Inputs) -> None:
         """Fit whatever is fixed before training to a sample of the training photos."""

@@ -4,12 +4,17 @@ import torch
 from torch import Tensor, nn
 
 
+def wide(x: Tensor) -> Tensor:
+    """Out of the narrow precision of a matrix product."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
 def lstm(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
     """An LSTM step from its summed gates (rows, 4 x hidden), in PyTorch's order. Gives (hidden, cell).
 
     Taking the gates, not the input, lets a caller project each part of the input only as often as it changes.
     """
-    admit, forget, new, show = gates.chunk(4, dim=-1)
+    admit, forget, new, show = wide(gates).chunk(4, dim=-1)
     cell = forget.sigmoid() * cell + admit.sigmoid() * new.tanh()
     return show.sigmoid() * cell.tanh(), cell
 
@@ -20,8 +25,9 @@ class FeatureLayer(nn.Module):
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, width: int, size: int, dropout: float) -> None:
+    def __init__(self, width: int, size: int, dropout: float, *, rectify: bool = True) -> None:
         super().__init__()
+        self.activation = nn.ReLU() if rectify else nn.Identity()
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("scale", torch.ones(()))
         self.linear = nn.Linear(width, size)
@@ -34,5 +40,5 @@ class FeatureLayer(nn.Module):
             self.scale = 1 / spread
 
     def forward(self, features: Tensor) -> Tensor:
-        projected: Tensor = self.dropout(self.linear((features - self.centre) * self.scale).relu())
+        projected: Tensor = self.dropout(self.activation(self.linear((features - self.centre) * self.scale)))
         return projected

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 from torch.nn.utils.rnn import PackedSequence
 
-from threem.config import ModelConfig
-from threem.models.base import CaptionModel, Inputs, Sizes
-from threem.models.layers import FeatureLayer, lstm
+from threem.config import ModelConfig, TrainingConfig
+from threem.models.base import Blueprint, CaptionModel, Corpus, Inputs, Stage
+from threem.models.layers import FeatureLayer, lstm, wide
+from threem.models.objectives import paired_stages
 from threem.text.vocabulary import PAD
 from threem.vision.features import DENSE_CAPTIONS
 
@@ -53,14 +54,14 @@ class Branch(nn.Module):
         self.language = nn.Linear(config.feature_size + 2 * hidden, gates)
 
     def remember(self, summary: Tensor, values: Tensor, present: Tensor) -> Memory:
-        return Memory(self.from_summary(summary), values, self.w_va(values), present)
+        return Memory(self.from_summary(summary), wide(values), self.w_va(values), present)
 
     def forward(self, gates: Tensor, old: Hidden, memory: Memory, photo: Tensor) -> Hidden:
         """`gates` holds the summary's, the style's and the word's shares of [2]."""
         h_att, c_att = lstm(gates + self.from_state(torch.cat([old.h_lang, old.h_att], 1)), old.c_att)  # [2]
         a = self.w_a((memory.keys.index_select(0, photo) + self.w_ha(h_att)[:, None]).tanh())[..., 0]  # [3]
         present = memory.present[photo]
-        alpha = a.masked_fill(~present, torch.finfo(a.dtype).min).softmax(1) * present  # [4]; all 0 with no words
+        alpha = wide(a.masked_fill(~present, torch.finfo(a.dtype).min)).softmax(1) * present  # [4]; 0 with no words
         # A weighted sum that reads each photo's values in place, where a product would copy them for every row.
         places = photo[:, None] * a.shape[1] + torch.arange(a.shape[1], device=a.device)  # (R, N) into (P x N, F)
         attended = embedding_bag(places, memory.values.flatten(0, 1), per_sample_weights=alpha, mode="sum")  # [5]
@@ -69,23 +70,27 @@ class Branch(nn.Module):
 
 
 class ThreeM(CaptionModel):
-    def __init__(self, config: ModelConfig, sizes: Sizes) -> None:
-        super().__init__()
-        self.config, size = config, config.feature_size
+    def __init__(self, plan: Blueprint) -> None:
+        super().__init__(plan)
+        self.config = config = plan.config.model
+        size = config.feature_size
         self.dropout = nn.Dropout(config.dropout)
-        self.words = nn.Sequential(nn.Embedding(sizes.words, config.word_size), nn.ReLU(), self.dropout)
+        self.words = nn.Sequential(nn.Embedding(plan.words, config.word_size), nn.ReLU(), self.dropout)
         if config.use_style:
             style_size = config.style_size
-            self.styles = nn.Sequential(nn.Embedding(sizes.styles, style_size), nn.Linear(style_size, style_size))
+            self.styles = nn.Sequential(nn.Embedding(plan.style_ids, style_size), nn.Linear(style_size, style_size))
         if config.use_text:
             self.dense_lstm = nn.LSTMCell(config.word_size, size)
             self.text = Branch(config, DENSE_CAPTIONS * size)
         if config.use_visual:
-            self.pooled = FeatureLayer(sizes.pooled, size, config.dropout)
-            self.grid = FeatureLayer(sizes.grid, size, config.dropout)
+            self.pooled = FeatureLayer(plan.pooled, size, config.dropout)
+            self.grid = FeatureLayer(plan.grid, size, config.dropout)
             self.visual = Branch(config, size)
         self.branches = [module for module in self.children() if isinstance(module, Branch)]
-        self.output = nn.Linear(config.hidden_size, sizes.words)
+        self.output = nn.Linear(config.hidden_size, plan.words)
+
+    def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
+        return paired_stages(self, config, corpus, self)
 
     def calibrate(self, inputs: Inputs) -> None:
         if self.config.use_visual and self.config.standardise:
@@ -104,15 +109,17 @@ class ThreeM(CaptionModel):
     def _read_dense_captions(self, dense: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """v_cap (P, 5F), the word states v_w (P, N, F), and which of those are words."""
         captions = dense.flatten(0, 1)  # (5P, words)
-        h = c = self.output.weight.new_zeros(len(captions), self.config.feature_size)
+        order = (captions != PAD).sum(1).argsort(descending=True, stable=True)
+        counts = (captions != PAD).sum(0).tolist()  # the longest come first, so these many are still going at each word
+        words = self.words(captions[order])
+        h = c = words.new_zeros(len(captions), self.config.feature_size)
         cells = []
-        for word in captions.T:
-            going = (word != PAD).nonzero()[:, 0]  # a caption that is over keeps its last state
-            new_h, new_c = self.dense_lstm(self.words(word[going]), (h[going], c[going]))  # [1]
-            h, c = h.index_copy(0, going, new_h), c.index_copy(0, going, new_c)
+        for word, going in zip(words.unbind(1), counts, strict=True):
+            new_h, new_c = self.dense_lstm(word[:going], (h[:going], c[:going]))  # [1]
+            h, c = torch.cat([new_h, h[going:]]), torch.cat([new_c, c[going:]])  # one that is over keeps its last state
             cells.append(c)
-        v_w = torch.stack(cells, 1).view(len(dense), -1, c.shape[1])  # (5P, words, F) -> (P, 5 x words, F)
-        return h.view(len(dense), -1), v_w, (dense != PAD).flatten(1)
+        h, v_w = h[order.argsort()], torch.stack(cells, 1)[order.argsort()]  # (5P, words, F)
+        return h.view(len(dense), -1), v_w.view(len(dense), -1, c.shape[1]), (dense != PAD).flatten(1)
 
     def advance(self, state: "Decoder", from_words: list[Tensor]) -> tuple[Tensor, Hidden]:
         """One step of each branch from the same fused state, and their fusion."""
@@ -129,7 +136,7 @@ class ThreeM(CaptionModel):
         for index, branch in enumerate(self.branches):
             if branch.from_style is not None:
                 gates[index] = gates[index] + branch.from_style(self.styles(style))
-        zero = gates[0].new_zeros(len(photo), self.config.hidden_size)
+        zero = encoded[0].values.new_zeros(len(photo), self.config.hidden_size)
         return Decoder(self, encoded, photo, gates, Hidden(zero, zero, zero, zero))
 
     def forward(self, encoded: list[Memory], photo: Tensor, style: Tensor, words: PackedSequence) -> Tensor:
@@ -159,7 +166,7 @@ class Decoder:
     def step(self, tokens: Tensor) -> tuple[Tensor, Self]:
         word = self.model.words(tokens)
         output, hidden = self.model.advance(self, [branch.from_word(word) for branch in self.model.branches])
-        return self.model.output(output).log_softmax(1), replace(self, hidden=hidden)
+        return wide(self.model.output(output)).log_softmax(1), replace(self, hidden=hidden)
 
     def select(self, rows: Tensor | slice) -> Self:
         hidden = Hidden(*(part[rows] for part in self.hidden))

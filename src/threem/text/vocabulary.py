@@ -72,6 +72,12 @@ class Vocabulary:
     def encode(self, caption: str) -> list[int]:
         return [self._ids.get(word.lower(), UNKNOWN) for word in caption_words(caption)]
 
+    def clip(self, tokens: list[int], words: int) -> list[int]:
+        return tokens[:words]
+
+    def count(self, tokens: list[int]) -> int:
+        return len(tokens)
+
     def ids_of(self, words: Iterable[str]) -> list[int]:
         return sorted(self._ids[word.lower()] for word in words if word.lower() in self._ids)
 

@@ -1,7 +1,9 @@
 """What a run needs to resume, kept apart from the saved model in `checkpoint/`."""
 
+import itertools
 import json
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,10 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 EPOCHS = "training.epochs"
+LATER_EPOCHS = ("training.style_epochs", "training.self_critical_epochs")
+CONTENT = ("captions", "photos", "source model")  # hashes, which would tell a reader nothing
+
+Optimisers = Mapping[str, torch.optim.Optimizer]  # by stage
 
 
 @dataclass
@@ -35,6 +41,12 @@ class Checkpoint:
         self.output, self.folder = output, output / "checkpoint"
         self._run, self._state = self.folder / "run.json", self.folder / "state.safetensors"
 
+    def source(self, folder: Path) -> Model:
+        """The model that a run starts from, which the run must leave as it is."""
+        if self.output.resolve() in (folder.resolve(), (folder / "checkpoint").resolve()):
+            raise InputError(f"{folder} is the model to start from, and is never changed. Name another folder with -o.")
+        return Model.load(folder)
+
     def obstacle(self, identity: dict[str, Any]) -> str | None:
         """Why a run with this data and these settings cannot go on in the folder, if it cannot."""
         if not self._run.exists():
@@ -46,10 +58,11 @@ class Checkpoint:
             old = dict(content["identity"])
         except (ModelError, KeyError, TypeError, ValueError) as error:
             return f"The checkpoint in {self.output} cannot be read: {error}"
+        one_stage = not any(identity.get(key) for key in LATER_EPOCHS)
         changed = [
-            f"the {key} changed" if key in ("captions", "photos") else f"{key} was {old[key]} and is now {value}"
+            f"the {key} changed" if key in CONTENT else f"{key} was {old[key]} and is now {value}"
             for key, value in identity.items()
-            if old.get(key, value) != value and not (key == EPOCHS and value > old[key])
+            if old.get(key, value) != value and not (key == EPOCHS and value > old[key] and one_stage)
         ]
         return f"{self.output} holds a run with other data or settings: {first_few(changed)}." if changed else None
 
@@ -86,15 +99,16 @@ class Checkpoint:
                 Model.load(self.output)
         except ModelError:
             return False
-        return bool(len(position["history"]) < identity[EPOCHS])
+        return bool(len(position["history"]) < sum(identity[key] for key in (EPOCHS, *LATER_EPOCHS)))
 
-    def save(self, network: torch.nn.Module, optimiser: torch.optim.Optimizer, position: Position) -> None:
+    def save(self, network: torch.nn.Module, optimisers: Optimisers, position: Position) -> None:
         tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
-        for name, parameter in network.named_parameters():
-            tensors |= {f"{slot}/{name}": tensor for slot, tensor in optimiser.state.get(parameter, {}).items()}
+        for (name, parameter), stage in itertools.product(network.named_parameters(), optimisers):
+            slots = optimisers[stage].state.get(parameter, {})
+            tensors |= {f"{stage}/{slot}/{name}": tensor for slot, tensor in slots.items()}
         write_tensors(self._state, tensors, vars(position) | {"history": [e.model_dump() for e in position.history]})
 
-    def restore(self, network: torch.nn.Module, optimiser: torch.optim.Optimizer) -> Position:
+    def restore(self, network: torch.nn.Module, optimisers: Optimisers) -> Position:
         if not self._state.exists():
             return Position()
         try:
@@ -103,10 +117,10 @@ class Checkpoint:
             raise ModelError(f"{error} Pass --overwrite to train again from the start.") from error
         parameters, weights = dict(network.named_parameters()), {}
         for key, tensor in tensors.items():
-            slot, _, name = key.partition("/")
-            if slot == "network":
+            stage, *slot, name = key.split("/")
+            if stage == "network":
                 weights[name] = tensor
             else:
-                optimiser.state[parameters[name]][slot] = tensor.to(parameters[name].device, copy=True)
+                optimisers[stage].state[parameters[name]][slot[0]] = tensor.to(parameters[name].device, copy=True)
         network.load_state_dict(weights)
         return Position(**about | {"history": [Epoch.checked(epoch) for epoch in about["history"]]})

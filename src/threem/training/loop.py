@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import itertools
 import logging
 import math
 import time
@@ -7,92 +8,74 @@ from collections.abc import Callable
 from dataclasses import replace
 from statistics import fmean
 
-import numpy as np
 import torch
 
 from threem import progress
 from threem.bundle.manifest import Epoch, Manifest, write_manifest
 from threem.bundle.saved import Model
-from threem.config import TrainingConfig
 from threem.errors import ModelError, TrainingError
-from threem.training.batches import Batch, Batches
+from threem.runtime import Runtime
+from threem.training.batches import Feed
 from threem.training.checkpoint import Checkpoint, Position
-from threem.training.objective import word_loss
+from threem.training.stage import Worker
+from threem.training.team import Team
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY = 120  # seconds, besides the end of each epoch
-WARM_UP = 0.1  # of a one-cycle run
+
+Validate = Callable[[], float | None]
 
 
 def fit(
-    model: Model, batches: Batches, checkpoint: Checkpoint, validate: Callable[[], float | None], settle: int
+    model: Model, feed: Feed, checkpoint: Checkpoint, validate: Validate, steady: bool, runtime: Runtime, team: Team
 ) -> Manifest:
-    """Train, and keep the epoch that validates best in the output folder. None before epoch `settle` stays the best."""
-    network, config = model.network, model.manifest.config.training
-    optimiser = _optimiser(network, config)
-    position, steps = checkpoint.restore(network, optimiser), config.epochs * batches.per_epoch
-    _announce(position, steps, batches.per_epoch, checkpoint)
-    saved_at = time.monotonic()
-    while position.step < steps:
-        epoch, start = divmod(position.step, batches.per_epoch)
-        network.train()
-        for images in batches.plan(epoch)[start:]:
-            progress.report("Training", position.step, steps, "step")
-            if time.monotonic() - saved_at > SAVE_EVERY:
-                checkpoint.save(network, optimiser, position)
-                saved_at = time.monotonic()
-            # Seeding each step spares the checkpoint the state of every device's generator.
-            torch.manual_seed(int(np.random.SeedSequence([config.seed, position.step]).generate_state(1)[0]))
-            for group in optimiser.param_groups:
-                group["lr"] = learning_rate(config, position.step, batches.per_epoch)
-            position.losses.append(_step(model, optimiser, batches.load(images, epoch), epoch))
+    """Train, and keep the last stage's best epoch. Unless validation is `steady`, only its second half can be that."""
+    network, stages = model.network, model.network.stages(feed.config, feed.corpus())
+    workers = {
+        stage: Worker(network, stage, stages.count(stage), feed, runtime, team) for stage in dict.fromkeys(stages)
+    }
+    optimisers = {stage.name: worker.optimiser for stage, worker in workers.items()}
+    ends = list(itertools.accumulate(workers[stage].schedule.per_epoch for stage in stages))
+    position = checkpoint.restore(network, optimisers)
+    team.wait()  # no one writes before all have read
+    if team.leads:
+        _announce(position, ends[-1], checkpoint)
+
+    for number in range(len(position.history), len(stages)):
+        stage, worker, epoch = stages[number], workers[stages[number]], stages[:number].count(stages[number])
+        saved_at, steps = time.monotonic(), worker.schedule.steps(epoch)
+        worker.enter()
+        for index in range(len(position.losses), len(steps)):
+            if team.leads:
+                progress.report("Training", position.step, ends[-1], "step")
+                if time.monotonic() - saved_at > SAVE_EVERY and _finite(network):
+                    checkpoint.save(network, optimisers, position)
+                    saved_at = time.monotonic()
+            position.losses.append(worker.update(steps[index], epoch, index, position.step))
             position.step += 1
-        network.eval()
-        if not all(parameter.isfinite().all() for parameter in network.parameters()):
-            raise _diverged(epoch)
-        _close_epoch(position, Epoch(epoch=epoch + 1, loss=fmean(position.losses), cider=validate()), settle)
-        if position.best_epoch == epoch + 1:
-            replace(model, manifest=_manifest(model, position)).save(checkpoint.output)
-        else:
-            write_manifest(checkpoint.output, _manifest(model, position))
-        checkpoint.save(network, optimiser, position)
-        saved_at = time.monotonic()
-        _log_epoch(position, config.epochs)
-    progress.report("Training", steps, steps, "step")
+            if not math.isfinite(position.losses[-1]):
+                raise _diverged(number)
+        if not _finite(network.eval()):
+            raise _diverged(number)
+        cider = validate() if team.leads and (stage.judged or number + 1 == len(stages)) else None
+        contested = stage.judged and epoch > (0 if steady else (worker.epochs + 1) // 2)
+        _close_epoch(
+            position, Epoch(epoch=number + 1, stage=stage.name, loss=fmean(position.losses), cider=cider), contested
+        )
+        if team.leads:
+            if position.best_epoch == number + 1:
+                replace(model, manifest=_manifest(model, position)).save(checkpoint.output)
+            else:
+                write_manifest(checkpoint.output, _manifest(model, position))
+            checkpoint.save(network, optimisers, position)
+            _log_epoch(position, len(stages), named=len(workers) > 1)
+    progress.report("Training", ends[-1], ends[-1], "step")
     return _manifest(model, position)
 
 
-def learning_rate(config: TrainingConfig, step: int, per_epoch: int) -> float:
-    if config.schedule == "step":
-        return config.learning_rate * 0.8 ** (step // per_epoch // 5)
-    done = (step + 0.5) / (config.epochs * per_epoch)
-    rising, falling = done / WARM_UP, (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
-    return config.learning_rate * (rising if done < WARM_UP else falling)
-
-
-def _optimiser(network: torch.nn.Module, config: TrainingConfig) -> torch.optim.Optimizer:
-    """AdamW, which with no decay is the paper's Adam. Biases do not decay."""
-    groups = [
-        {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": config.weight_decay},
-        {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, lr=config.learning_rate, fused=True)
-
-
-def _step(model: Model, optimiser: torch.optim.Optimizer, batch: Batch, epoch: int) -> float:
-    config = model.manifest.config.training
-    loss = word_loss(model, batch, epoch)
-    if not loss.isfinite():
-        raise _diverged(epoch)
-    optimiser.zero_grad()
-    loss.backward()
-    if config.clip_norm:
-        torch.nn.utils.clip_grad_norm_(model.network.parameters(), config.clip_norm)
-    if config.clip_value:
-        torch.nn.utils.clip_grad_value_(model.network.parameters(), config.clip_value)
-    optimiser.step()
-    return loss.item()
+def _finite(network: torch.nn.Module) -> bool:
+    return bool(torch.nn.utils.get_total_norm([each.detach() for each in network.parameters()], math.inf).isfinite())
 
 
 def _diverged(epoch: int) -> TrainingError:
@@ -102,21 +85,23 @@ def _diverged(epoch: int) -> TrainingError:
     )
 
 
-def _close_epoch(position: Position, result: Epoch, settle: int) -> None:
+def _close_epoch(position: Position, result: Epoch, contested: bool) -> None:
     """A tie goes to the later epoch, and so does a run with nothing to validate on."""
-    best = position.history[position.best_epoch - 1] if position.best_epoch else None
-    if best is None or best.epoch < settle or best.cider is None or (result.cider or 0) >= best.cider:
+    best = position.history[position.best_epoch - 1].cider if contested else None
+    if best is None or (result.cider or 0) >= best:
         position.best_epoch = result.epoch
     position.history.append(result)
     position.losses = []
 
 
 def _manifest(model: Model, position: Position) -> Manifest:
-    trained_on = model.manifest.trained_on.but(epoch=position.best_epoch, history=position.history)
-    return model.manifest.but(trained_on=trained_on)
+    assert model.manifest.trained_on, "a model that trains has data"
+    return model.manifest.but(
+        trained_on=model.manifest.trained_on.but(epoch=position.best_epoch, history=position.history)
+    )
 
 
-def _announce(position: Position, steps: int, per_epoch: int, checkpoint: Checkpoint) -> None:
+def _announce(position: Position, steps: int, checkpoint: Checkpoint) -> None:
     if position.best_epoch:
         try:
             Model.load(checkpoint.output)
@@ -125,11 +110,12 @@ def _announce(position: Position, steps: int, per_epoch: int, checkpoint: Checkp
     if position.step >= steps:
         log.info("Nothing to resume: this run has finished already.")
     elif position.step:
-        log.info("Resuming in epoch %d, after step %d of %d.", position.step // per_epoch + 1, position.step, steps)
+        log.info("Resuming in epoch %d, after step %d of %d.", len(position.history) + 1, position.step, steps)
 
 
-def _log_epoch(position: Position, epochs: int) -> None:
+def _log_epoch(position: Position, epochs: int, named: bool) -> None:
     last = position.history[-1]
+    stage = f" ({last.stage})" if named else ""
     cider = "" if last.cider is None else f", validation CIDEr-D {last.cider:.1f}"
     kept = ", saved" if position.best_epoch == last.epoch else ""
-    log.info("Epoch %d/%d: loss %.3f%s%s", last.epoch, epochs, last.loss, cider, kept)
+    log.info("Epoch %d/%d%s: loss %.3f%s%s", last.epoch, epochs, stage, last.loss, cider, kept)

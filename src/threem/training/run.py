@@ -1,41 +1,29 @@
 """`threem train`: read the data, extract what the cache lacks, build the vocabulary, and fit."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-import filelock
-import numpy as np
-import torch
-
-from threem.bundle.manifest import MANIFEST, Epoch, Manifest, Provenance, Style
+from threem.bundle.manifest import MANIFEST, Epoch, Manifest, Style, find_model
 from threem.bundle.saved import Model
-from threem.captioner import Captioner
-from threem.config import Config, make_config
+from threem.config import VLM, Adapter, Config
 from threem.data import DataOptions, Dataset, Row, read_data
 from threem.dataset_features import DatasetFeatures, MadeElsewhere
-from threem.decoding.whole_words import banned_words
-from threem.errors import DataError, InputError
-from threem.evaluation.split import caption_rows
+from threem.decoding.lexicons import banned_words
+from threem.errors import ConfigError, DataError, first_few
 from threem.files import StrPath, check_writable
-from threem.metrics.overlap import cider_d
-from threem.metrics.ptb import tokenise
-from threem.runtime import Runtime
-from threem.text.vocabulary import Habit, Vocabulary, caption_words
-from threem.training.batches import Batches
+from threem.presets import make_config
+from threem.text.vocabulary import Habit, Vocabulary
 from threem.training.checkpoint import Checkpoint
-from threem.training.loop import fit
+from threem.training.from_words import WordFeatures
+from threem.training.job import Job, as_written, by_style, provenance, word_limit
+from threem.training.team import Team, joined
+from threem.vision.features import Features
+from threem.vision.smolvlm import open_describer
 
 log = logging.getLogger(__name__)
-
-CALIBRATION_PHOTOS = 256
-# On fewer validation photos, CIDEr-D is so noisy that a half-trained epoch can win by luck.
-STEADY_VALIDATION = 100
 
 
 @dataclass(frozen=True)
@@ -56,6 +44,7 @@ def train(
     seed: int | None = None,
     config: StrPath | None = None,
     settings: Mapping[str, Any] | None = None,
+    start_from: StrPath | None = None,
     images: StrPath | None = None,
     columns: Mapping[str, str] | None = None,
     style: str | None = None,
@@ -69,107 +58,91 @@ def train(
     """Train a model on `data` and save it in the folder `output`. Called again, it resumes."""
     chosen = make_config(arch, preset, config, settings, features_elsewhere=bool(features))
     chosen = chosen.but(training=chosen.training.but(epochs=epochs, seed=seed))
+    if not (chosen.training.epochs or (start_from and chosen.training.self_critical_epochs)):
+        raise ConfigError("training.epochs can be 0 only for self-critical epochs on a model given by --start-from.")
     banned_words(chosen.decoding.ban)
-    runtime, checkpoint = Runtime.choose(device, precision), Checkpoint(Path(output))
+    checkpoint = Checkpoint(Path(output))
     check_writable(checkpoint.output / MANIFEST, overwrite=True)
+    source = checkpoint.source(find_model(start_from)) if start_from else None
     dataset = read_data(data, DataOptions(images, columns or {}, style, encoding)).announced()
-    rows = _rows_to_use(dataset, chosen)
-    store = DatasetFeatures(dataset, rows, chosen, runtime, MadeElsewhere(features, dense_captions))
-    identity = store.config.flat() | {"captions": dataset.fingerprint()}
-    checkpoint.check(identity, overwrite)  # before the long work
+    learn, held = _rows_to_use(dataset, chosen)
+    identity = {"captions": dataset.fingerprint(), "source model": source and source.fingerprint()}
 
-    store.prepare()
-    usable = set(store.images)
-    learn, held = ([row for row in rows if row.split == split and row.image in usable] for split in ("train", "val"))
-    if not learn:
-        raise DataError("None of the training photos could be read.")
-    with _locked(checkpoint.output), torch.random.fork_rng(devices=[]):
-        checkpoint.claim(identity | {"photos": store.fingerprint()}, overwrite)
-        torch.manual_seed(chosen.training.seed)
-        manifest = _fit(_new_model(dataset, learn, store), learn, held, store, runtime, checkpoint)
-    provenance = manifest.trained_on
-    return TrainingResult(checkpoint.output, provenance.epoch, provenance.history, tuple(store.skipped))
+    with joined(device, precision) as (team, runtime):
+        store: Features
+        if chosen.arch == VLM and (chosen.model.from_words or not any(row.image for row in learn)):
+            pinned = chosen.features.but(describer_revision=open_describer(chosen.features).revision)
+            chosen = chosen.but(features=pinned, model=chosen.model.but(from_words=True))
+            store = WordFeatures(learn, chosen)
+            learn, held, skipped = store.rows, [], []
+        else:
+            store = DatasetFeatures(dataset, learn + held, chosen, runtime, MadeElsewhere(features, dense_captions))
+            checkpoint.check(store.config.flat() | identity, overwrite)  # before the long work
+            learn, held = (usable(store, team, rows) for rows in (learn, held))
+            chosen, skipped, identity["photos"] = store.config, store.skipped, store.fingerprint()
+        if not learn:
+            raise DataError("None of the training photos could be read.")
+        job = _new_job(dataset, chosen, learn, held, store, chosen.flat() | identity)
+        done = (_inheriting(job, source) if source else job).run(checkpoint, overwrite, runtime, team).trained_on
+    assert done
+    return TrainingResult(checkpoint.output, done.epoch, done.history, tuple(skipped))
 
 
-def _rows_to_use(dataset: Dataset, config: Config) -> list[Row]:
+def usable(store: DatasetFeatures, team: Team, rows: list[Row]) -> list[Row]:
+    """The rows whose photos have features. Processes first extract a share each, and then find the rest cached."""
+    if not store.prepared:
+        if team.size > 1:
+            store.prepare(share=slice(team.rank, None, team.size))
+            team.wait()
+        store.prepare()
+    images = set(store.images)
+    return [row for row in rows if row.image in images]
+
+
+def _rows_to_use(dataset: Dataset, config: Config) -> tuple[list[Row], list[Row]]:
     learn = dataset.rows_of("train")
     styles = {row.style for row in learn}
     if absent := sorted(set(dataset.styles) - styles):
         log.warning("These styles have no training captions, so the model will lack them: %s.", ", ".join(absent))
     held = [row for row in dataset.rows if row.split == "val" and row.style in styles]
     photos = set(list(dict.fromkeys(row.image for row in held))[: config.training.validation_photos])
-    return learn + [row for row in held if row.image in photos]
+    return learn, [row for row in held if row.image in photos]
 
 
-def _new_model(dataset: Dataset, rows: list[Row], store: DatasetFeatures) -> Model:
-    text = store.config.text
-    vocabulary = Vocabulary.build((row.caption for row in rows), text.min_count, text.coverage)
-    if not vocabulary.words:
+def _new_job(
+    dataset: Dataset, config: Config, learn: list[Row], held: list[Row], store: Features, identity: dict[str, Any]
+) -> Job:
+    base = open_describer(config.features) if config.arch == VLM else None
+    learn, text, sample = as_written(learn) if base else learn, config.text, store[learn[0].image]
+    captions, styled = [row.caption for row in learn], by_style(learn)
+    vocabulary = base.subwords if base else Vocabulary.build(captions, text.min_count, text.coverage)
+    if not (base or vocabulary.words):
         raise DataError(f"No word occurs {text.min_count} times in the training captions. Lower text.min_count.")
-    usual_length = int(np.quantile([len(caption_words(row.caption)) for row in rows], 0.995, method="higher"))
-    by_style = defaultdict(list)
-    for row in rows:
-        by_style[row.style].append(row.caption)
-    sample = store[rows[0].image]
+    names = [name for name in dataset.styles if name in styled]
     manifest = Manifest(
-        config=store.config.but(text=text.but(max_words=text.max_words or min(max(24, usual_length), 500))),
-        styles=tuple(
-            Style(name=name, captions=len(by_style[name]), habit=Habit.of(by_style[name]))
-            for name in dataset.styles
-            if name in by_style
-        ),
-        pooled_width=len(sample.pooled),
-        grid_width=sample.grid.shape[1],
-        trained_on=Provenance(
-            data=dataset.path.resolve().name,
-            format=dataset.format,
-            photos=len({row.image for row in rows}),
-            captions=len(rows),
-            fingerprint=dataset.fingerprint(),
-        ),
-        terms=(dataset.terms,) if dataset.terms else (),
+        config=config.but(text=text.but(max_words=text.max_words or word_limit(captions, vocabulary))),
+        styles=tuple(Style(name=name, captions=len(styled[name]), habit=Habit.of(styled[name])) for name in names),
+        default_styles=tuple(name for name in dataset.default_styles if name in names),
+        pooled_width=base.width if base else len(sample.pooled),
+        grid_width=base.width if base else sample.grid.shape[1],
+        trained_on=provenance(dataset, learn, with_photos=not config.model.from_words),
+        terms=(*([base.terms] if base else []), *([dataset.terms] if dataset.terms else [])),
     )
-    return Model.untrained(manifest, vocabulary)
+    if base:
+        words = store.usual if isinstance(store, WordFeatures) else 0
+        unnamed = manifest.neutral == len(names) and len(names) > 1
+        adapter = Adapter(
+            styles=tuple(names), neutral=unnamed, rank=config.model.rank, shared=not words, scene_words=words
+        )
+        manifest = manifest.but(adapters=[adapter])
+    return Job(manifest, vocabulary, learn, [row for row in held if row.style in styled], store, identity)
 
 
-def _fit(
-    model: Model, learn: list[Row], held: list[Row], store: DatasetFeatures, runtime: Runtime, checkpoint: Checkpoint
-) -> Manifest:
-    config, captioner = model.manifest.config.training, Captioner(model, runtime)
-    batches = Batches(learn, store, model, runtime.device)
-    model.network.calibrate(batches.inputs(batches.images[:: 1 + len(batches.images) // CALIBRATION_PHOTOS]))
-    held = [row for row in held if row.style in captioner.styles]
-    held_photos = len({row.image for row in held})
-    log.info(
-        "Training %s (%.1fM parameters, %d words, %d styles) on %d captions of %d photos; validating on %d photos.",
-        *(model.manifest.config.arch, sum(p.numel() for p in model.network.parameters()) / 1e6),
-        *(len(model.vocabulary.words), len(captioner.styles), len(learn), len(batches.images), held_photos),
-    )
-    settle = 0 if held_photos >= STEADY_VALIDATION else (config.epochs + 1) // 2 + 1
-    return fit(model, batches, checkpoint, lambda: _validate(captioner, store, held), settle)
-
-
-def _validate(captioner: Captioner, store: DatasetFeatures, rows: list[Row]) -> float | None:
-    """CIDEr-D, as the mean over the styles that have two photos or more."""
-    options = captioner.decoding(beam=captioner.manifest.config.training.validation_beam, n=1, sample=False, strength=1)
-    references: defaultdict[str, defaultdict[str | None, list[list[str]]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        references[row.style][row.image].append(tokenise(row.caption))
-    written = {(one.style, one.image): tokenise(one.text) for one in caption_rows(captioner, store, rows, options)}
-    scores = [
-        100 * cider_d([written[style, image] for image in photos], list(photos.values())).mean()
-        for style, photos in references.items()
-        if len(photos) > 1
-    ]
-    return fmean(scores) if scores else None
-
-
-@contextmanager
-def _locked(output: Path) -> Iterator[None]:
-    output.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(output / ".lock", blocking=False).acquire()
-    except filelock.Timeout:
-        raise InputError(f"Another process is training in {output}.") from None
-    with lock:
-        yield
+def _inheriting(job: Job, source: Model) -> Job:
+    ours, theirs = (Model.meaning(each, ()) for each in (job.manifest, source.manifest))
+    if other := [key for key in ours if ours[key] != theirs.get(key)]:
+        raise ConfigError(
+            f"--start-from needs a model with this run's shape and styles; it differs in {first_few(other)}."
+        )
+    manifest = job.manifest.after(source.manifest)
+    return replace(job, manifest=manifest, vocabulary=source.vocabulary, inherited=source.network.state_dict())

@@ -6,6 +6,8 @@ import re
 import torch
 from torch import Tensor
 
+from threem.runtime import Runtime
+from threem.vision.llama import Rows
 from threem.vision.smolvlm import END_OF_TURN, IMAGE_CLOSE, IMAGE_OPEN, SmolVLM
 
 # The top left corner of each window, in quarters of the photo: the centre, then the four quadrants.
@@ -24,12 +26,38 @@ _LOOSE_END = re.compile(
 )
 
 
-def describe(model: SmolVLM, tokens: Tensor) -> list[list[str]]:
-    """The dense captions of each photo, from its image tokens (photos, cells, width)."""
-    side = math.isqrt(tokens.shape[1])
-    grid, half = tokens.unflatten(1, (side, side)), side // 2
-    corners = [(row * side // 4, column * side // 4) for row, column in REGIONS]
-    windows = torch.stack([grid[:, top : top + half, left : left + half] for top, left in corners], dim=1)
-    texts = model.complete(BEFORE, windows.flatten(2, 3).flatten(0, 1), AFTER, STOPS, TOKEN_LIMIT)
-    phrases = [_LOOSE_END.sub("", text) for text in texts]  # the token limit can cut a phrase short
-    return [phrases[start : start + len(REGIONS)] for start in range(0, len(phrases), len(REGIONS))]
+class Describer:
+    def __init__(self, base: SmolVLM, runtime: Runtime) -> None:
+        self.base, self.runtime, self.model = base, runtime, runtime.tuned(base.language())
+
+    def describe(self, tokens: Tensor) -> list[list[str]]:
+        """The dense captions of each photo, from its image tokens (photos, cells, width)."""
+        side = math.isqrt(tokens.shape[1])
+        grid, half = tokens.unflatten(1, (side, side)), side // 2
+        corners = [(row * side // 4, column * side // 4) for row, column in REGIONS]
+        windows = torch.stack([grid[:, top : top + half, left : left + half] for top, left in corners], dim=1)
+        with torch.inference_mode(), self.runtime.autocast():
+            texts = self._complete(windows.flatten(2, 3).flatten(0, 1).to(self.runtime.device, torch.float32))
+        phrases = [_LOOSE_END.sub("", text.strip()) for text in texts]  # the token limit can cut a phrase short
+        return [phrases[start : start + len(REGIONS)] for start in range(0, len(phrases), len(REGIONS))]
+
+    def _complete(self, windows: Tensor) -> list[str]:
+        """Greedily continue the prompt around each window."""
+        model, ids = self.model, self.base.ids
+        live = torch.arange(len(windows), device=windows.device)
+        stops = live.new_tensor([ids(stop)[0] for stop in STOPS])
+        rows = Rows(model, model.read(model.embed(ids(BEFORE))[None]), torch.zeros_like(live))
+        inputs = torch.cat([windows, model.embed(ids(AFTER)).expand(len(windows), -1, -1)], dim=1)
+        written: list[list[int]] = [[] for _ in windows]
+        for _ in range(TOKEN_LIMIT):
+            hidden, rows = rows.extend(inputs)
+            chosen = model.head(hidden[:, -1]).argmax(-1)
+            going = (~torch.isin(chosen, stops)).nonzero()[:, 0]
+            if len(going) == 0:
+                break
+            rows, live, chosen = rows.select(going), live[going], chosen[going]
+            for row, token in zip(live.tolist(), chosen.tolist(), strict=True):
+                written[row].append(token)
+            inputs = model.embed(chosen[:, None])
+        texts: list[str] = self.base.tokenizer.decode_batch(written)
+        return texts

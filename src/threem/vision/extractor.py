@@ -16,12 +16,12 @@ from threem.vision import dense, smolvlm
 from threem.vision.backbone import Backbone, pin_backbone
 from threem.vision.cache import Entry, Shelf
 from threem.vision.features import PhotoFeatures
-from threem.vision.hub import fetch
 from threem.vision.photos import LOADER_VERSION, Photo, load_photo, photo_digest
+from threem.vision.tower import Tower
 
 log = logging.getLogger(__name__)
 
-BATCH = 16  # photos; enough rows to keep the describer's language model busy
+BATCH = {"cpu": 16, "cuda": 64}  # photos; enough rows to keep the describer's language model busy
 
 
 class Extractor:
@@ -40,10 +40,11 @@ class Extractor:
         if self._use_backbone:
             features = pin_backbone(features)
         if (self._use_dense or self._use_tokens) and not features.describer_revision:
-            features = features.but(describer_revision=fetch(features.describer, smolvlm.FILES).name)
+            features = features.but(describer_revision=smolvlm.open_describer(features).revision)
         self.config, self._runtime = features, runtime
         self._lock = threading.Lock()  # one set of networks, however many threads ask
         self._can_store = True
+        self.batch = BATCH.get(runtime.device.type, BATCH["cpu"])
 
         common = {"loader": LOADER_VERSION, "precision": runtime.precision}
         of_describer = {"describer", "describer_revision"}
@@ -93,14 +94,20 @@ class Extractor:
             for digest, entry in zip(unseen, self._backbone.see([images[one] for one in unseen]), strict=True):
                 keep(self._visual, digest, entry)
         undescribed = lacking(self._dense)
+        unseen = []
         for digest in dict.fromkeys(lacking(self._tokens) + undescribed):
             if entry := entries[digest].get(self._tokens) or self._tokens.get(digest) or {}:
                 entries[digest][self._tokens] = entry
             else:
-                keep(self._tokens, digest, {"tokens": self._describer.see(images[digest])})
+                unseen.append(digest)
+        together = 16 if self._runtime.device.type == "cuda" else 1  # one photo's patches fill a processor's cache
+        for part in (unseen[start : start + together] for start in range(0, len(unseen), together)):
+            seen = smolvlm.see(self._tower, [images[digest] for digest in part], self._runtime)
+            for digest, cells in zip(part, seen, strict=True):
+                keep(self._tokens, digest, {"tokens": cells})
         if undescribed:
             tokens = torch.from_numpy(np.stack([entries[digest][self._tokens]["tokens"] for digest in undescribed]))
-            for digest, captions in zip(undescribed, dense.describe(self._describer, tokens), strict=True):
+            for digest, captions in zip(undescribed, self._describer.describe(tokens), strict=True):
                 keep(self._dense, digest, {"lines": np.frombuffer("\0".join(captions).encode(), np.uint8)})
 
     def _store(self, shelf: Shelf, digest: str, entry: Entry) -> None:
@@ -126,6 +133,9 @@ class Extractor:
         return Backbone(self.config, self._runtime)
 
     @cached_property
-    def _describer(self) -> smolvlm.SmolVLM:
-        folder = fetch(self.config.describer, smolvlm.FILES, self.config.describer_revision)
-        return smolvlm.SmolVLM(folder, self._runtime)
+    def _tower(self) -> Tower:
+        return self._runtime.tuned(smolvlm.open_describer(self.config).tower())
+
+    @cached_property
+    def _describer(self) -> dense.Describer:
+        return dense.Describer(smolvlm.open_describer(self.config), self._runtime)

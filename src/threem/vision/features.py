@@ -1,6 +1,7 @@
 """What is known about a photo before a decoder sees it."""
 
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
@@ -14,3 +15,9 @@ class PhotoFeatures:
     pooled: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float16))  # (width,)
     grid: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float16))  # (cells, width)
     dense: tuple[str, ...] = ()
+
+
+class Features(Protocol):
+    """The features of a data set's photos, by name."""
+
+    def __getitem__(self, image: str, /) -> PhotoFeatures: ...

@@ -1,6 +1,8 @@
 """Pretrained weights from huggingface.co: the local copy first, and the size said before any download."""
 
+import fnmatch
 import logging
+import re
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -12,7 +14,12 @@ log = logging.getLogger(__name__)
 
 
 def fetch(repository: str, files: list[str], revision: str | None = None) -> Path:
-    """The local folder that holds these files of a repository. Its name is the revision that it holds."""
+    """The local folder that holds these files of a repository. Its name is the revision that it holds.
+
+    A file's name may be a pattern. A `repository` that is a folder with those files stands for itself.
+    """
+    if _holds(Path(repository), files):
+        return Path(repository)
     try:
         return _local(repository, files, revision) or _download(repository, files, revision)
     except Exception as error:  # the client lets errors of several HTTP libraries through
@@ -31,7 +38,13 @@ def _local(repository: str, files: list[str], revision: str | None) -> Path | No
         folder = Path(snapshot_download(repository, revision=revision, allow_patterns=files, local_files_only=True))
     except (LocalEntryNotFoundError, ValueError):
         return None
-    return folder if all((folder / name).is_file() for name in files) else None
+    return folder if _holds(folder, files) else None
+
+
+def _holds(folder: Path, files: list[str]) -> bool:
+    found = [path.name for name in files for path in folder.glob(name) if path.is_file()]
+    parts = [int(match[1]) for name in found if (match := re.search(r"-of-(\d+)\.", name))]  # of a large model
+    return all(fnmatch.filter(found, name) for name in files) and len(parts) >= max(parts, default=0)
 
 
 def _download(repository: str, files: list[str], revision: str | None) -> Path:
@@ -40,7 +53,7 @@ def _download(repository: str, files: list[str], revision: str | None) -> Path:
     if size:
         log.info("Downloading %s (%.0f MB). This happens once.", repository, size / 1e6)
     folder = Path(snapshot_download(repository, revision=revision, allow_patterns=files))
-    missing = [name for name in files if not (folder / name).is_file()]
+    missing = [name for name in files if not _holds(folder, [name])]
     if missing:
         raise FileNotFoundError(f"it has no {', '.join(missing)}")
     return folder

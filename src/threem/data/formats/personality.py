@@ -7,13 +7,24 @@ TERMS = "PERSONALITY-CAPTIONS (Shuster et al. 2019): its own terms, and those of
 NOT_CAPTIONS = ("[DISCONNECT]", "[TIMEOUT]", "[RETURNED]")
 TRAIT_NAMES = {"Earnest": "Earnest (Enthusiastic)"}
 NOT_A_TRAIT = "Crude"
+# Many of the traits are rude by design, so the commonest will not do as a model's default styles.
+POLITE = (
+    "Adventurous",
+    "Appreciative (Grateful)",
+    "Cheerful",
+    "Curious",
+    "Dramatic",
+    "Peaceful",
+    "Playful",
+    "Romantic",
+)
 
 
 def read_folder(source: Source) -> Dataset | None:
     names = ("train.json", "val.json", "valid.json", "test.json")
     files = sorted(files_named(source.path, names, depth=1), key=lambda file: names.index(file.name.lower()))
     rows = [row for file in files if (part := read_file(source.open(file))) for row in part.rows]
-    return source.dataset("PERSONALITY-CAPTIONS", rows, terms=TERMS) if rows else None
+    return source.dataset("PERSONALITY-CAPTIONS", rows, terms=TERMS, default_styles=POLITE) if rows else None
 
 
 def read_file(source: Source) -> Dataset | None:
@@ -38,4 +49,4 @@ def read_file(source: Source) -> Dataset | None:
         source.notes.append(
             f"Dropped {count:,} rows of {source.path.name}: {NOT_A_TRAIT} is not one of the 215 traits."
         )
-    return source.dataset("PERSONALITY-CAPTIONS", kept, terms=TERMS)
+    return source.dataset("PERSONALITY-CAPTIONS", kept, terms=TERMS, default_styles=POLITE)

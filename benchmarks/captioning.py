@@ -1,0 +1,33 @@
+"""The default model, as whole processes on photos that are in no cache."""
+
+import shutil
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import THREEM, Result, process
+
+from threem.runtime import Runtime
+from threem.vision.photos import photos_under
+
+
+def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, cache = Path(scratch, "photos"), {"THREEM_CACHE": Path(scratch, "cache")}
+        folder.mkdir()
+        photos = [shutil.copy(path, folder) for path in list(photos_under(args.photos))[: args.count]]
+        ours = (*THREEM, "caption", "--device", runtime.device, "--precision", runtime.precision)
+        process(*ours, photos[0])  # downloads the base, and fills the disk cache for both sides
+
+        greedy = process(*ours, folder, "--beam", 1, "--strength", 1)
+        dtype = str(runtime.dtype).removeprefix("torch.")
+        stock = process(sys.executable, Path(__file__).with_name("stock_smolvlm.py"), folder, runtime.device, dtype)
+        work = f"Three styles for each of {len(photos)} new photos"
+        yield Result(f"{work}, greedy at strength 1", greedy.seconds, "stock SmolVLM in transformers", stock.seconds)
+        default = process(*ours, folder)
+        yield Result("The same at the default beam and strength", default.seconds, "greedy", greedy.seconds)
+        yield Result("Its peak memory", default.gigabytes, "stock", stock.gigabytes, "GB")
+        yield Result("One new photo, start to end", process(*ours, photos[0], env=cache).seconds)
+        yield Result("The same photo again, from the cache", process(*ours, photos[0], env=cache).seconds)

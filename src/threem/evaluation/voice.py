@@ -1,0 +1,102 @@
+"""How well a taught voice was caught, on examples that it never saw."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from threem.captioner import Captioner
+from threem.data import Row
+from threem.errors import SetupError
+from threem.evaluation.split import caption_rows
+from threem.metrics.overlap import cider_d
+from threem.metrics.ptb import tokenise
+from threem.metrics.style import StyleJudge, check_judge
+from threem.text.styles import FACTUAL
+from threem.text.word_kinds import FUNCTION
+from threem.text.words import join_words, split_words
+from threem.vision.features import Features
+
+HABITUAL = 0.6  # the share of the examples that have a phrase, from which it is a habit
+JUDGE_PHOTOS = 60  # whose plain captions the judge learns to tell the examples from
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    image: str  # for a voice from sentences alone, the scene words that the model was given
+    example: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class VoiceReport:
+    """Shares are in per cent."""
+
+    held_out: tuple[HeldOut, ...]
+    habits: dict[str, float]  # each phrase that most examples have, and the share of the captions that have it
+    in_voice: dict[str, float]  # the share that a classifier takes for the voice, of "captions", "examples", "plain"
+    cider: dict[str, float]  # against the held-out examples, of "captions" and "plain"
+
+
+def report_voice(
+    captioner: Captioner, features: Features, learn: list[Row], held: list[Row], *, with_photos: bool
+) -> VoiceReport:
+    """Plain captions are the model's own in its neutral style. They need photos, and a model that has `factual`."""
+    examples, style = defaultdict(list), learn[0].style
+    for row in held:
+        examples[row.image].append(row.caption)
+
+    def captions(images: Sequence[str], name: str, **decoding: int) -> list[str]:
+        rows, options = [Row(image, "", name) for image in images], captioner.decoding(n=1, **decoding)
+        return [one.text for one in caption_rows(captioner, features, rows, options)]
+
+    written = {"captions": captions(list(examples), style)}
+    habits = {
+        join_words(habit): 100 * fmean(habit in _phrases(text) for text in written["captions"])
+        for habit in (habits_of([row.caption for row in learn]) if examples else ())
+    }
+    in_voice: dict[str, float] = {}
+    if with_photos and examples and captioner.manifest.neutral < len(captioner.styles):
+        neutral = captioner.styles[captioner.manifest.neutral]
+        written["plain"] = captions(list(examples), neutral, beam=1)
+        plain = captions(list(dict.fromkeys(row.image for row in learn))[:JUDGE_PHOTOS], neutral, beam=1)
+        judged = written | {"examples": [texts[0] for texts in examples.values()]}
+        in_voice = _judge([row.caption for row in learn], plain, judged)
+    references = [[tokenise(text) for text in texts] for texts in examples.values()]
+    cider = {
+        name: 100 * float(cider_d([tokenise(text) for text in texts], references).mean())
+        for name, texts in (written.items() if with_photos and len(examples) > 1 else ())
+    }
+    shown = (
+        HeldOut(image if with_photos else features[image].dense[0], texts[0], caption)
+        for (image, texts), caption in zip(examples.items(), written["captions"], strict=True)
+    )
+    return VoiceReport(tuple(shown), habits, in_voice, cider)
+
+
+def habits_of(examples: Sequence[str]) -> list[tuple[str, ...]]:
+    """The longest phrases that most examples share. "a" and a full stop are no habits."""
+    counts = Counter(phrase for text in examples for phrase in _phrases(text))
+    common = {phrase for phrase, count in counts.items() if count >= HABITUAL * len(examples)}
+    longest = common - {phrase[1:] for phrase in common} - {phrase[:-1] for phrase in common}
+    telling = [one for one in longest if len(one) > 2 or not {word.lower() for word in one} <= FUNCTION | {".", ","}]
+    return sorted(telling, key=lambda phrase: (-counts[phrase], phrase))
+
+
+def _phrases(text: str) -> set[tuple[str, ...]]:
+    words = split_words(text)
+    return {tuple(words[at : at + size]) for at in range(len(words)) for size in range(1, 13)}
+
+
+def _judge(examples: list[str], plain: list[str], judged: dict[str, list[str]]) -> dict[str, float]:
+    """It reads marks and emoji too, which the metrics' tokeniser drops."""
+    try:
+        check_judge()
+    except SetupError:
+        return {}
+
+    def words(texts: list[str]) -> list[list[str]]:
+        return [split_words(text.lower()) for text in texts]
+
+    judge = StyleJudge({"voice": words(examples), FACTUAL: words(plain)})
+    return {name: 100 * float(judge.is_styled("voice", words(texts)).mean()) for name, texts in judged.items()}

@@ -1,0 +1,65 @@
+"""What the baselines share: a decoder that is one `begin` and one `advance`, and factual captions to build on."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from threem.errors import DataError, first_few
+from threem.models.base import Blueprint, CaptionModel
+from threem.models.layers import wide
+
+Carry = tuple[Tensor, ...]  # each has one line for each row
+MOST_STYLES = 16  # where each style has matrices of its own
+
+
+class Stepwise(CaptionModel):
+    def __init__(self, plan: Blueprint, output_size: int) -> None:
+        super().__init__(plan)
+        if plan.neutral == len(plan.styles) or not 1 < len(plan.styles) <= MOST_STYLES:
+            raise DataError(
+                f"{plan.config.arch} needs captions in the style 'factual' and in 1 to {MOST_STYLES - 1} others, and "
+                f"the data has {first_few(plan.styles)}. 3m, updown and vlm take any styles."
+            )
+        self.config = plan.config.model
+        self.styled = [style for style in range(len(plan.styles)) if style != plan.neutral]
+        self.dropout = nn.Dropout(self.config.dropout)
+        self.words = nn.Embedding(plan.words, self.config.word_size)
+        self.output = nn.Linear(output_size, plan.words)
+
+    @abstractmethod
+    def begin(self, encoded: Any, photo: Tensor, style: Tensor) -> Carry: ...
+
+    @abstractmethod
+    def advance(self, encoded: Any, word: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
+        """From an embedded word to the input of the output layer."""
+
+    def start(self, encoded: Any, photo: Tensor, style: Tensor) -> "Decoder":
+        return Decoder(self, encoded, self.begin(encoded, photo, style))
+
+    def forward(self, encoded: Any, photo: Tensor, style: Tensor, words: PackedSequence) -> Tensor:
+        if words.sorted_indices is not None:
+            photo, style = photo[words.sorted_indices], style[words.sorted_indices]
+        carry, outputs = self.begin(encoded, photo, style), []
+        for word in self.dropout(self.words(words.data)).split(words.batch_sizes.tolist()):
+            output, carry = self.advance(encoded, word, tuple(part[: len(word)] for part in carry))
+            outputs.append(output)
+        logits: Tensor = self.output(self.dropout(torch.cat(outputs)))
+        return logits
+
+
+@dataclass(frozen=True)
+class Decoder:
+    model: Stepwise
+    encoded: Any
+    carry: Carry
+
+    def step(self, tokens: Tensor) -> tuple[Tensor, Self]:
+        output, carry = self.model.advance(self.encoded, self.model.words(tokens), self.carry)
+        return wide(self.model.output(output)).log_softmax(1), replace(self, carry=carry)
+
+    def select(self, rows: Tensor) -> Self:
+        return replace(self, carry=tuple(part[rows] for part in self.carry))

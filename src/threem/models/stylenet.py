@@ -1,0 +1,61 @@
+"""StyleNet (Gan et al. 2017): each gate's input matrix is U S V, and only S belongs to a style.
+
+The paper trains one model a style. Styled text trains nothing that is shared, so one model holds them all here.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from threem.config import TrainingConfig
+from threem.models.base import Batch, Blueprint, Corpus, Inputs, Stage, Trained
+from threem.models.layers import FeatureLayer, wide
+from threem.models.objectives import sentence_loss, word_loss
+from threem.models.stepwise import Carry, Stepwise
+
+
+class StyleNet(Stepwise):
+    def __init__(self, plan: Blueprint) -> None:
+        super().__init__(plan, plan.config.model.hidden_size)
+        config, factors = self.config, self.config.feature_size
+        self.image = FeatureLayer(plan.pooled, config.word_size, config.dropout, rectify=False)
+        self.v = nn.Linear(config.word_size, 4 * factors, bias=False)
+        self.s = nn.Parameter(torch.eye(factors).repeat(4, 1, 1))  # the factual style's
+        # A style's S is kept as its difference from that, so it starts there, and follows as the shared parts move.
+        self.s_change = nn.Parameter(torch.zeros(len(self.styled), 4, factors, factors))
+        self.u = nn.Parameter((2 * torch.rand(4, factors, config.hidden_size) - 1) * factors**-0.5)
+        self.w = nn.Linear(config.hidden_size, 4 * config.hidden_size)
+
+    def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
+        shared = [Trained(config.learning_rate, [p for p in self.parameters() if p is not self.s_change])]
+        factual = Stage("factual", lambda batch: word_loss(self, batch), shared, "factual", judged=False)
+        own = [Trained(config.style_rate, [self.s_change])]
+        styled = Stage("styled text", self._language_loss, own, "none", "styled", judged=False)
+        turns = min(config.style_epochs, config.epochs)
+        return (
+            [factual] * (config.epochs - turns) + [factual, styled] * turns + [styled] * (config.style_epochs - turns)
+        )
+
+    def _language_loss(self, batch: Batch) -> Tensor:
+        style, tokens = batch.unpaired
+        noise = torch.randn(len(style), self.config.word_size, device=style.device)
+        return sentence_loss(self, noise, torch.arange(len(style), device=style.device), style, tokens)
+
+    def calibrate(self, inputs: Inputs) -> None:
+        self.image.calibrate(inputs.pooled)
+
+    def encode(self, inputs: Inputs) -> Tensor:
+        return wide(self.image(inputs.pooled))
+
+    def begin(self, encoded: Tensor, photo: Tensor, style: Tensor) -> Carry:
+        zero = encoded.new_zeros(len(photo), self.config.hidden_size)
+        chosen = (style[:, None] == style.new_tensor(self.styled)).to(encoded.dtype)
+        return self.advance(encoded, encoded[photo], (zero, zero, chosen))[1]  # the image is the first input
+
+    def advance(self, encoded: Tensor, word: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
+        h, c, chosen = carry
+        factors = self.v(word).unflatten(1, (4, -1)).transpose(0, 1)  # (gates, rows, factors)
+        factors = factors @ self.s + (factors @ self.s_change * chosen.T[:, None, :, None]).sum(0)
+        admit, forget, new, show = wide(factors @ self.u) + self.w(h).unflatten(1, (4, -1)).transpose(0, 1)
+        c = forget.sigmoid() * c + admit.sigmoid() * new.tanh()
+        h = show.sigmoid() * c  # the paper has no tanh here
+        return h, (h, c, chosen)

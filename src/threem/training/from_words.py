@@ -1,0 +1,34 @@
+"""Learning from sentences alone: each sentence's own scene words stand in for its photo."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from threem.config import Config
+from threem.data import Row
+from threem.errors import DataError
+from threem.models.scene_words import SceneWords
+from threem.vision.features import PhotoFeatures
+from threem.vision.smolvlm import open_describer
+
+MOST_WORDS = 8
+
+
+class WordFeatures:
+    """`rows` are the given ones, each with a made-up photo of its own."""
+
+    def __init__(self, rows: Sequence[Row], config: Config) -> None:
+        base = open_describer(config.features)
+        scene = SceneWords(base.subwords, base.embeddings())
+        self.rows = [row._replace(image=str(at)) for at, row in enumerate(rows)]
+        self._words = [scene.of(row.caption, MOST_WORDS) for row in rows]
+        counts = [len(words) for words in self._words if words]
+        if 10 * len(counts) < len(rows):
+            raise DataError(
+                "Hardly any of these sentences name something that a photo could show, so they cannot teach how to "
+                "speak of one. Learning from sentences alone needs English ones about people, places or things."
+            )
+        # A photo is given as many words as a sentence usually holds: a voice that remarks is not made to list.
+        self.usual = max(2, round(fmean(counts)))
+
+    def __getitem__(self, image: str) -> PhotoFeatures:
+        return PhotoFeatures(dense=(" ".join(self._words[int(image)]),))

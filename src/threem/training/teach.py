@@ -1,0 +1,202 @@
+"""`threem teach`: a new style as an adapter of its own, so that no old style can change."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from threem.bundle.manifest import MANIFEST, Manifest, Style, find_model
+from threem.bundle.saved import Model
+from threem.captioner import Captioner
+from threem.config import VLM, Adapter, Config
+from threem.data import DataOptions, Dataset, Row, read_data
+from threem.data.locate import locate_photos
+from threem.dataset_features import DatasetFeatures, MadeElsewhere
+from threem.errors import ConfigError, DataError, ModelError, StyleError, first_few
+from threem.evaluation.voice import VoiceReport, report_voice
+from threem.files import StrPath, check_writable
+from threem.presets import TEACHING, with_settings
+from threem.text.styles import FACTUAL, fold_style, matching_styles
+from threem.text.vocabulary import Habit
+from threem.training.checkpoint import Checkpoint
+from threem.training.from_words import WordFeatures
+from threem.training.job import Job, as_written, provenance, word_limit
+from threem.training.run import usable
+from threem.training.team import joined
+from threem.vision.smolvlm import open_describer
+
+log = logging.getLogger(__name__)
+
+FEWEST = 10  # examples
+HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 3, 30
+COMES_WITHOUT_PHOTOS = ("SentiCap", "PERSONALITY-CAPTIONS")
+
+
+@dataclass(frozen=True)
+class TeachingResult:
+    path: Path
+    style: str
+    examples: int  # that it learned from
+    from_words: bool  # it learned from sentences alone
+    report: VoiceReport  # on the examples that were held out
+    skipped: tuple[str, ...]  # photos that were missing or could not be read
+
+
+def teach(
+    data: StrPath,
+    output: StrPath,
+    *,
+    style: str,
+    model: StrPath | None = None,
+    text_only: bool = False,
+    epochs: int | None = None,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    images: StrPath | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    overwrite: bool = False,
+) -> TeachingResult:
+    """Save in the folder `output` a copy of `model` that also speaks `style`. Called again, it resumes."""
+    checkpoint, name = Checkpoint(Path(output)), " ".join(style.split())
+    check_writable(checkpoint.output / MANIFEST, overwrite=True)
+    source = checkpoint.source(find_model(model))
+    _check_source(source.manifest, name)
+    dataset = read_data(data, DataOptions(images, columns or {}, None, encoding)).announced()
+    rows = as_written([row._replace(style=name) for row in _rows_of_style(dataset, name)])
+    from_words = text_only or _has_no_photos(dataset, rows, named_folder=images is not None)
+    learn, held = _hold_out(dataset, rows)
+    config = _config(source.manifest, settings or {}, len(learn))
+    config = config.but(training=config.training.but(epochs=epochs, seed=seed))
+    if not config.training.epochs:
+        raise ConfigError("training.epochs must be at least 1.")
+    identity = config.flat() | {"captions": dataset.fingerprint(), "style": name, "source model": source.fingerprint()}
+    identity["text only"] = from_words
+    checkpoint.check(identity, overwrite)  # before the long work
+
+    with joined(device, precision) as (team, runtime):
+        store: WordFeatures | DatasetFeatures
+        if from_words:
+            store, skipped = WordFeatures(learn + held, config), []
+            learn, held = store.rows[: len(learn)], store.rows[len(learn) :]
+        else:
+            store = DatasetFeatures(dataset, learn + held, config, runtime, MadeElsewhere())
+            learn, held = (usable(store, team, part) for part in (learn, held))
+            skipped, identity["photos"] = store.skipped, store.fingerprint()
+        if not learn:
+            raise DataError("None of the photos to learn from could be read.")
+        manifest = _manifest(source, config, dataset, learn, store.usual if isinstance(store, WordFeatures) else 0)
+        vocabulary = open_describer(config.features).subwords
+        Job(manifest, vocabulary, learn, [], store, identity, source.network.state_dict()).run(
+            checkpoint, overwrite, runtime, team
+        )
+        team.wait()
+    log.info("Captioning the examples that were held out.")
+    captioner = Captioner.load(checkpoint.output, device=device, precision=precision)
+    report = report_voice(captioner, store, learn, held, with_photos=not from_words)
+    return TeachingResult(checkpoint.output, name, len(learn), from_words, report, tuple(skipped))
+
+
+def _check_source(source: Manifest, name: str) -> None:
+    if source.config.arch != VLM:
+        raise ModelError(
+            f"A {source.config.arch} model knows only the words and photos that it was trained on, so a few examples "
+            "cannot teach it a voice. Leave out -m to teach the default model, or add the captions to its data and "
+            "run threem train again."
+        )
+    if not fold_style(name):
+        raise StyleError("--style needs a name for the new style.")
+    if fold_style(name) == FACTUAL:
+        raise StyleError(
+            "'factual' is the name of the neutral style, which others are pushed away from. Choose another."
+        )
+    if taken := matching_styles(name, source.style_names):
+        raise StyleError(f"The model has the style {taken[0]!r} already. Choose another name, or start from -m base.")
+
+
+def _rows_of_style(dataset: Dataset, name: str) -> list[Row]:
+    """Data in one style is the new style, whatever it calls itself."""
+    chosen = dataset.styles if len(dataset.styles) == 1 else matching_styles(name, dataset.styles)
+    if len(chosen) != 1:
+        raise StyleError(
+            f"{dataset.path} holds several styles ({first_few(dataset.styles)}). Name one of them with --style."
+        )
+    return [row for row in dataset.rows if row.style == chosen[0]]
+
+
+def _has_no_photos(dataset: Dataset, rows: list[Row], named_folder: bool) -> bool:
+    unnamed = sum(not row.image for row in rows)
+    if unnamed == len(rows):
+        return True
+    if unnamed:
+        raise DataError(f"{unnamed:,} of {len(rows):,} captions name no photo. Mend them, or pass --text-only.")
+    if any(locate_photos(dataset, rows).values()):
+        return False
+    if named_folder or dataset.format not in COMES_WITHOUT_PHOTOS:
+        raise DataError(
+            f"None of the photos of {dataset.path} are under {dataset.photo_folders[0]}, such as {rows[0].image}. "
+            "--images names their folder, and --text-only learns from the sentences alone."
+        )
+    log.warning("The photos of %s are not here, so the voice is learned from its sentences alone.", dataset.format)
+    return True
+
+
+def _hold_out(dataset: Dataset, rows: list[Row]) -> tuple[list[Row], list[Row]]:
+    """A data set's own training split stays the only one learned from. Other data gives up as little as will do."""
+    pool = rows
+    if dataset.own_splits and (train := [row for row in rows if row.split == "train"]):
+        pool, rows = [row for row in rows if row.split == "val"] or train, train
+    units = {row.image or row.caption for row in rows}
+    if len(units) < FEWEST:
+        raise DataError(
+            f"{len(units)} examples are too few to learn a voice from. Give {FEWEST} or more; 200 are best."
+        )
+    ranked = sorted({row.image or row.caption for row in pool}, key=lambda unit: hashlib.sha256(unit.encode()).digest())
+    chosen = set(ranked[: min(max(FEWEST_HELD, round(HELD_SHARE * len(units))), MOST_HELD)])
+    return (
+        [row for row in rows if (row.image or row.caption) not in chosen],
+        [row for row in pool if (row.image or row.caption) in chosen],
+    )
+
+
+def _config(source: Manifest, settings: Mapping[str, Any], examples: int) -> Config:
+    """Few examples need more passes."""
+    epochs = max(1, min(14, round(70 / math.sqrt(examples))))
+    start = source.config.but(training={}, model=source.config.model.but(from_words=False))
+    config = with_settings(start, TEACHING, {"epochs": epochs}, settings)
+    fixed = ("arch", "features.") if source.adapters else ("arch",)
+    if changed := [k for k, value in config.flat().items() if k.startswith(fixed) and value != start.flat()[k]]:
+        raise ConfigError(f"The model's adapters depend on {first_few(changed)}. Only -m base can take another base.")
+    if config.features.describer != start.features.describer:
+        features = config.features.model_copy(update={"describer_revision": None})
+        config = config.but(features=features.but(describer_revision=open_describer(features).revision))
+    return config
+
+
+def _manifest(source: Model, config: Config, dataset: Dataset, learn: list[Row], scene_words: int) -> Manifest:
+    old, base, captions = source.manifest, open_describer(config.features), [row.caption for row in learn]
+    style = Style(
+        name=learn[0].style,
+        captions=len(learn),
+        habit=Habit.of(captions),
+        strength=config.decoding.strength,
+        max_words=word_limit(captions, base.subwords) if config.text == old.config.text else config.text.max_words,
+    )
+    adapter = Adapter(styles=(style.name,), rank=config.model.rank, scene_words=scene_words)
+    decoding = config.decoding.but(strength=old.config.decoding.strength)
+    manifest = Manifest(
+        config=config.but(text=old.config.text, decoding=decoding),
+        styles=(*old.styles, style),
+        default_styles=(*old.handful, style.name),
+        adapters=(*old.adapters, adapter),
+        pooled_width=base.width,
+        grid_width=base.width,
+        trained_on=provenance(dataset, learn, with_photos=not scene_words),
+        terms=(base.terms, *([dataset.terms] if dataset.terms else [])),
+    )
+    return manifest.after(old) if old.adapters else manifest

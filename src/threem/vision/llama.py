@@ -1,0 +1,185 @@
+"""SmolVLM's language model, written so that any number of rows read one photo's keys and values in place.
+
+A test holds it equal to the one in transformers, which copies those for every style and beam.
+Shapes: P prefixes, R rows, T new tokens, N prefix tokens, K key heads, G query heads to a key head, D head size.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import pad, rms_norm, scaled_dot_product_attention, silu
+
+from threem.runtime import frozen_linear
+
+PROJECTIONS = ("qkv", "out", "gate_up", "down")
+# cuDNN's kernel is compiled anew for each shape, and no two batches of captions have the same one.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+Pair = tuple[Tensor, Tensor]  # one layer's keys and values, (P or R, K, tokens, D) each
+Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+Adjust = Callable[[int, str, Tensor, Tensor], Tensor]  # a layer, a projection's name, its input and its output
+
+
+@dataclass(frozen=True)
+class Prefixes:
+    """What the model has read before a caption starts. A short prefix is padded at its end."""
+
+    pairs: list[Pair]
+    lengths: Tensor  # (P,)
+
+    def __add__(self, other: Self) -> "Prefixes":
+        size = max(self.pairs[0][0].shape[2], other.pairs[0][0].shape[2])
+
+        def join(*parts: Tensor) -> Tensor:
+            return torch.cat([pad(part, (0, 0, 0, size - part.shape[2])) for part in parts])
+
+        pairs = [(join(a[0], b[0]), join(a[1], b[1])) for a, b in zip(self.pairs, other.pairs, strict=True)]
+        return Prefixes(pairs, torch.cat([self.lengths, other.lengths]))
+
+
+class Layer(nn.Module):
+    def __init__(self, weights: Mapping[str, Tensor], at: str) -> None:
+        super().__init__()
+
+        def linear(*names: str) -> nn.Linear:
+            return frozen_linear(torch.cat([weights[f"{at}.{name}_proj.weight"] for name in names]))
+
+        self.qkv, self.out = linear("self_attn.q", "self_attn.k", "self_attn.v"), linear("self_attn.o")
+        self.gate_up, self.down = linear("mlp.gate", "mlp.up"), linear("mlp.down")
+        self.register_buffer("first_norm", weights[f"{at}.input_layernorm.weight"].float())
+        self.register_buffer("second_norm", weights[f"{at}.post_attention_layernorm.weight"].float())
+
+
+class Llama(nn.Module):
+    embeddings: Tensor
+
+    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        at = "model.text_model"
+        self.width: int = config["hidden_size"]
+        self.heads: int = config.get("num_attention_heads", 32)
+        self.key_heads: int = config.get("num_key_value_heads") or self.heads
+        self.head_size: int = config.get("head_dim") or self.width // self.heads
+        self.epsilon: float = config.get("rms_norm_eps", 1e-6)
+        self.theta: float = (config.get("rope_parameters") or config).get("rope_theta", 10_000)
+        self.layers = nn.ModuleList(Layer(weights, f"{at}.layers.{n}") for n in range(config["num_hidden_layers"]))
+        self.register_buffer("embeddings", weights[f"{at}.embed_tokens.weight"].clone())
+        self.register_buffer("norm", weights[f"{at}.norm.weight"].float())
+        self.head = frozen_linear(weights.get("lm_head.weight", self.embeddings).clone())
+
+    @staticmethod
+    def shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, int]]:
+        """Each projection's outputs and inputs."""
+        width, inner, heads = config["hidden_size"], config["intermediate_size"], config.get("num_attention_heads", 32)
+        size, all_heads = config.get("head_dim") or width // heads, heads + 2 * config.get("num_key_value_heads", heads)
+        sizes = [(all_heads * size, width), (width, heads * size), (2 * inner, width), (width, inner)]
+        return dict(zip(PROJECTIONS, sizes, strict=True))
+
+    def embed(self, tokens: Tensor | Sequence[int]) -> Tensor:
+        return self.embeddings[torch.as_tensor(tokens, device=self.embeddings.device)].float()
+
+    def read(self, inputs: Tensor, lengths: Tensor | None = None) -> Prefixes:
+        """`inputs` is (P, N, width), of which each prefix fills its length."""
+        pairs: list[Pair] = []
+        count, size = inputs.shape[:2]
+        places = torch.arange(size, device=inputs.device)
+        causal = (places <= places[:, None]).repeat(self.heads // self.key_heads, 1)
+
+        def attend(_: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            pairs.append((keys, values.contiguous()))
+            return scaled_dot_product_attention(queries, keys, values, causal)
+
+        self(inputs, places[None], attend)
+        return Prefixes(pairs, places.new_full((count,), size) if lengths is None else lengths)
+
+    def forward(self, x: Tensor, positions: Tensor, attend: Attend, adjust: Adjust | None = None) -> Tensor:
+        """The last hidden states of `x` (R, T, width). `attend` gets queries as (R, K, G x T, D)."""
+        (rows, steps, _), size, turned = x.shape, self.head_size, self.heads + self.key_heads
+        angles = positions[:, None, :, None] / self.theta ** (torch.arange(0, size, 2, device=x.device) / size)
+        cos, sin = angles.cos().repeat(1, 1, 1, 2), torch.cat([-angles.sin(), angles.sin()], -1)
+
+        def project(index: int, name: str, given: Tensor) -> Tensor:
+            output: Tensor = getattr(self.layers[index], name)(given)
+            return adjust(index, name, given, output) if adjust else output
+
+        with sdpa_kernel(KERNELS):
+            for index, layer in enumerate(self.layers):
+                heads = project(index, "qkv", self._norm(x, layer.first_norm)).view(rows, steps, -1, size)
+                both, values = heads.transpose(1, 2).split([turned, self.key_heads], 1)
+                both = torch.addcmul(both * cos, both.roll(size // 2, -1), sin).to(values.dtype)
+                queries, keys = both.split([self.heads, self.key_heads], 1)
+                seen = attend(index, queries.reshape(rows, self.key_heads, -1, size), keys.contiguous(), values)
+                x = x + project(index, "out", seen.reshape(rows, self.heads, steps, size).transpose(1, 2).flatten(2))
+                gate, up = project(index, "gate_up", self._norm(x, layer.second_norm)).chunk(2, -1)
+                x = x + project(index, "down", silu(gate) * up)
+        return self._norm(x, self.norm)
+
+    def _norm(self, x: Tensor, weight: Any) -> Tensor:
+        return rms_norm(x, (self.width,), weight, self.epsilon)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some texts under way, each after one of the prefixes. It is never changed in place."""
+
+    model: Llama
+    prefixes: Prefixes
+    prefix: Tensor  # (R,)
+    own: tuple[Pair, ...] = ()
+    order: Tensor | None = None  # these rows' places in `own`, which is reordered only when it grows anyway
+
+    def extend(self, inputs: Tensor, adjust: Adjust | None = None) -> tuple[Tensor, "Rows"]:
+        """Read `inputs` (R, T, width). Give their hidden states, and the rows after them."""
+        steps, done = inputs.shape[1], self.own[0][0].shape[2] if self.own else 0
+        lengths, places = self.prefixes.lengths[self.prefix], torch.arange(done + steps, device=inputs.device)
+        present = torch.arange(self.prefixes.pairs[0][0].shape[2], device=inputs.device) < lengths[:, None]
+        causal = (places <= places[done:, None]).expand(len(inputs), -1, -1)
+        visible = torch.cat([present[:, None].expand(-1, steps, -1), causal], 2)
+        visible = visible.repeat(1, self.model.heads // self.model.key_heads, 1)[:, None]  # (R, 1, G x T, N + tokens)
+        # On a GPU, and in training, a few large kernels beat sparing the copies.
+        in_place = inputs.device.type == "cpu" and not torch.is_grad_enabled()
+        look = partial(self._look_in_place if in_place else self._look_at_copies, visible)
+        own: list[Pair] = []
+
+        def attend(index: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            if self.own:
+                old = [part if self.order is None else part.index_select(0, self.order) for part in self.own[index]]
+                keys, values = torch.cat([old[0], keys], 2), torch.cat([old[1], values], 2)
+            own.append((keys, values))
+            return look(queries, self.prefixes.pairs[index], own[-1])
+
+        hidden = self.model(inputs, lengths[:, None] + places[done:], attend, adjust)
+        return hidden, replace(self, own=tuple(own), order=None)
+
+    def select(self, rows: Tensor) -> "Rows":
+        return replace(self, prefix=self.prefix[rows], order=rows if self.order is None else self.order[rows])
+
+    def _look_at_copies(self, visible: Tensor, queries: Tensor, shared: Pair, own: Pair) -> Tensor:
+        keys, values = (torch.cat([a.index_select(0, self.prefix), b], 2) for a, b in zip(shared, own, strict=True))
+        return scaled_dot_product_attention(queries, keys, values, visible)
+
+    def _look_in_place(self, visible: Tensor, queries: Tensor, shared: Pair, own: Pair) -> Tensor:
+        queries = queries * queries.shape[3] ** -0.5
+        scores = torch.cat([self._by_prefix(queries, shared[0].mT), queries @ own[0].mT], 3)
+        weights = scores.masked_fill_(~visible, -torch.inf).softmax(3, dtype=torch.float32).to(queries.dtype)
+        size = shared[0].shape[2]
+        return self._by_prefix(weights[..., :size], shared[1]) + weights[..., size:] @ own[1]
+
+    def _by_prefix(self, left: Tensor, right: Tensor) -> Tensor:
+        """Each row (R, K, M, A) times its prefix's matrix (P, K, A, B), as one product for each prefix."""
+        seat, seats = self._seats
+        grouped = left.new_zeros(len(right), left.shape[1], seats, *left.shape[2:])
+        grouped[self.prefix, :, seat] = left
+        products: Tensor = (grouped.flatten(2, 3) @ right).unflatten(2, (seats, -1))
+        return products[self.prefix, :, seat]
+
+    @cached_property
+    def _seats(self) -> tuple[Tensor, int]:
+        """Each row's number among the rows of its prefix, and the most that one prefix has."""
+        seat = (self.prefix == self.prefix[:, None]).tril(-1).sum(1)
+        return seat, int(seat.max()) + 1

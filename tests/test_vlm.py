@@ -1,0 +1,210 @@
+"""The pretrained decoder and `teach`, on a tiny base. test_bundled.py runs the real one."""
+
+import csv
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from tiny_base import make_base
+from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
+from toy import COLOURS, make_toy
+
+import threem
+from threem.bundle.saved import Model
+from threem.errors import ConfigError, DataError, InputError, ModelError, StyleError
+from threem.models import vlm
+from threem.models.base import Inputs
+from threem.runtime import Runtime
+from threem.text.sentences import proper_sentences
+from threem.text.vocabulary import START
+from threem.training import loop
+from threem.training.stage import Worker
+from threem.vision.features import PhotoFeatures
+
+VOICES = {"factual": "A {} dog is standing here.", "butler": "Madam, the {} dog has arrived."}
+PIRATE = "Ahoy, a {} dog on deck! 🦜 #Arr"
+FP32 = Runtime.choose("cpu", "fp32")
+QUICKLY = {"epochs": 12, "settings": {"learning_rate": 0.01}}
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    return str(make_base(tmp_path_factory.mktemp("base")))
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    data = make_toy(tmp_path_factory.mktemp("data"), voices=VOICES)
+    with (data.folder / "pirate.csv").open("w", newline="") as file:
+        rows = [(f"p{at}.jpg", PIRATE.format(list(COLOURS)[at % 4])) for at in range(72)]
+        csv.writer(file).writerows([("image", "caption"), *rows])
+    return data
+
+
+@pytest.fixture(scope="module")
+def model(base, data, tmp_path_factory):
+    settings = {"describer": base, "learning_rate": 0.01, "rank": 8, "min_steps": 8}
+    return threem.train(data.table, tmp_path_factory.mktemp("vlm"), arch="vlm", epochs=10, settings=settings).path
+
+
+@pytest.fixture(scope="module")
+def taught(model, data, tmp_path_factory):
+    return threem.teach(
+        data.folder / "pirate.csv", tmp_path_factory.mktemp("taught"), style="Pirate", model=model, **QUICKLY
+    )
+
+
+def unseen(data):
+    return [data.folder / f"p{at}.jpg" for at in range(72, 80)]
+
+
+def logprobs(network, styles, tokens=((START, 9, 8, 7), (START, 20), (START, 30, 31))):
+    photos = [PhotoFeatures(grid=grid) for grid in np.random.default_rng(0).normal(size=(2, 16, 48))]
+    encoded = network.encode(Inputs.of(photos, network.plan.vocabulary, FP32.device))
+    words, rows = (
+        pack_sequence([torch.tensor(row) for row in tokens], enforce_sorted=False),
+        (torch.tensor([1, 0, 1]), torch.tensor(styles)),
+    )
+    return (
+        pad_packed_sequence(words._replace(data=network(encoded, *rows, words).log_softmax(1)))[0],
+        encoded,
+        rows,
+        tokens,
+    )
+
+
+def placed(folder, **how):
+    network = Model.load(folder).network
+    network.place(FP32, **how)
+    return network
+
+
+def test_it_learns_captions_that_need_the_photo_and_the_style(data, model):
+    items = threem.evaluate(data.table, model, metrics="cider").items
+    assert [item.caption for item in items] == [data.truth[item.image, item.style] for item in items]
+
+
+def test_the_merged_adapter_equals_pefts_layers(model):
+    merged, wrapped = placed(model), placed(model, training=True)
+    assert type(wrapped.language.layers[0].qkv).__module__.startswith("peft.")
+    torch.testing.assert_close(logprobs(merged, [0, 1, 1])[0], logprobs(wrapped, [0, 1, 1])[0], atol=1e-3, rtol=1e-3)
+
+
+def test_stepwise_equals_teacher_forced_while_rows_of_several_adapters_are_reordered(taught, monkeypatch):
+    monkeypatch.setattr(vlm, "CPU_ROWS", 2)
+    network, live = placed(taught.path), [0, 1, 2]
+    expected, encoded, rows, tokens = logprobs(network, [2, 0, 2])
+    state = network.start(encoded, *rows)
+    for position in range(4):
+        kept = [at for at, row in enumerate(live) if position < len(tokens[row])][::-1]
+        live, state = [live[at] for at in kept], state.select(torch.tensor(kept))
+        with torch.no_grad():
+            stepped, state = state.step(torch.tensor([tokens[row][position] for row in live]))
+        torch.testing.assert_close(stepped, expected[position, live], atol=1e-3, rtol=1e-3)
+
+
+def test_a_taught_voice_keeps_its_marks_emoji_and_hashtag_and_still_describes_the_photo(data, taught):
+    said = [one.text for one in threem.Captioner.load(taught.path).caption_many(unseen(data), "pirate")]
+    assert said == [PIRATE.format(colour) for colour in [*COLOURS] * 2]
+    assert (taught.examples, len(taught.report.held_out), taught.from_words) == (65, 7, False)
+    assert taught.report.habits == {"Ahoy, a": 100, "dog on deck! 🦜 #Arr": 100}
+    assert taught.report.in_voice == {"captions": 100, "examples": 100, "plain": 0}
+
+
+def test_teaching_changes_no_old_style(data, model, taught):
+    before, after = (threem.Captioner.load(folder) for folder in (model, taught.path))
+    assert after.styles == after.find_styles() == ["butler", "factual", "Pirate"]
+    assert list(after.caption_many(unseen(data), before.styles)) == list(before.caption_many(unseen(data)))
+    mixed = [one for one in after.caption_many(unseen(data), strength=1) if one.style != "Pirate"]
+    assert [(one.text, pytest.approx(one.logprob, abs=1e-4)) for one in mixed] == [
+        (one.text, one.logprob) for one in before.caption_many(unseen(data), strength=1)
+    ]
+
+
+def test_the_length_limit_follows_the_examples(data, model, tmp_path):
+    (tmp_path / "long.csv").write_text(
+        "image,caption\n" + "".join(f"p{at}.jpg,{'red dog on deck ' * 10}\n" for at in range(12))
+    )
+    manifest = Model.load(
+        threem.teach(
+            tmp_path / "long.csv", tmp_path / "m", style="long", model=model, images=data.folder, epochs=1
+        ).path
+    ).manifest
+    assert [manifest.word_limit(style) for style in manifest.styles] == [24, 24, 40]
+
+
+def test_interrupted_teaching_resumes_to_the_same_weights(data, model, taught, tmp_path, monkeypatch, caplog):
+    update = Worker.update
+
+    def breaking(*arguments):
+        if arguments[-1] == 40:
+            monkeypatch.setattr(Worker, "update", update)
+            raise KeyboardInterrupt
+        return update(*arguments)
+
+    monkeypatch.setattr(loop, "SAVE_EVERY", -1)
+    monkeypatch.setattr(Worker, "update", breaking)
+    with pytest.raises(KeyboardInterrupt):
+        threem.teach(data.folder / "pirate.csv", tmp_path, style="Pirate", model=model, **QUICKLY)
+    with pytest.raises(InputError, match="style was Pirate and is now Sailor"):
+        threem.teach(data.folder / "pirate.csv", tmp_path, style="Sailor", model=model, **QUICKLY)
+    threem.teach(data.folder / "pirate.csv", tmp_path, style="Pirate", model=model, **QUICKLY)
+    assert (tmp_path / "weights.safetensors").read_bytes() == (taught.path / "weights.safetensors").read_bytes()
+
+
+def test_a_voice_from_sentences_alone_speaks_of_what_the_model_sees(data, taught, tmp_path, run):
+    """It stacks on a taught model, and one search holds styles that read the photo and one that reads words."""
+    (tmp_path / "voice.txt").write_text(
+        "".join(f"Madam, a {colour} dog{'!' * n}\n" for colour in COLOURS for n in range(1, 4)) * 6
+    )
+    flags = ["--epochs", 20, "--set", "learning_rate=0.01"]
+    result = run("teach", tmp_path / "voice.txt", "-s", "maid", "-m", taught.path, "-o", tmp_path / "m", *flags)
+    assert (result.status, "sentences alone" in result.out, "scene words" in result.out) == (0, True, True)
+    captioner = threem.Captioner.load(tmp_path / "m")
+    said = list(captioner.caption_many(unseen(data)[:4], strength=1))
+    assert [one.text.rstrip("!") for one in said[3::4]] == [f"Madam, a {colour} dog" for colour in COLOURS]
+    assert [one.text for one in said[2::4]] == [PIRATE.format(colour) for colour in COLOURS]
+    assert [one.text for one in captioner.caption_many(unseen(data)[:4], "maid")] == [one.text for one in said[3::4]]
+    assert run("info", "-m", tmp_path / "m").out.count("trained on") == 3
+
+
+def test_many_styles_train_from_sentences_alone(base, data, tmp_path):
+    settings = {"describer": base, "from_words": True, "rank": 4, "learning_rate": 0.01, "min_steps": 8}
+    toy = make_toy(tmp_path / "data", photos=40)
+    threem.train(toy.table, tmp_path / "m", arch="vlm", epochs=12, settings=settings)
+    said = threem.Captioner.load(tmp_path / "m").caption_many(unseen(data)[0], strength=1.2)
+    assert [one.text.split()[0] for one in said] == ["Madam,", "Ahoy,"]
+
+
+def test_from_the_base_a_model_inherits_no_data(base, data, tmp_path, run):
+    flags = ["--set", f"describer={base}", "--epochs", 1]
+    assert run("teach", data.folder / "pirate.csv", "-s", "pirate", "-m", "base", "-o", tmp_path, *flags).status == 0
+    manifest = Model.load(tmp_path).manifest
+    assert (manifest.style_names, manifest.built_on, len(manifest.terms)) == (["factual", "pirate"], (), 1)
+
+
+def test_what_cannot_be_taught_is_explained(data, model, toy_model, tmp_path):
+    (tmp_path / "few.csv").write_text("image,caption\np0.jpg,A dog.\n")
+    shutil.copy(data.folder / "pirate.csv", tmp_path)
+    (tmp_path / "abstract.txt").write_text("".join(f"I really love it {n}.\n" for n in range(20)))
+    pirate = data.folder / "pirate.csv"
+    for source, options, error, message in [
+        (pirate, {"model": toy_model}, ModelError, "3m model.*threem train"),
+        (pirate, {"style": "BUTLER"}, StyleError, "has the style 'butler'"),
+        (pirate, {"output": model}, InputError, "never changed"),
+        (pirate, {"settings": {"describer": "other/base"}}, ConfigError, "Only -m base"),
+        (data.table, {}, StyleError, "several styles"),
+        (tmp_path / "few.csv", {"images": data.folder}, DataError, "too few"),
+        (tmp_path / "pirate.csv", {}, DataError, "--images.*--text-only"),
+        (tmp_path / "abstract.txt", {}, DataError, "something that a photo could show"),
+    ]:
+        with pytest.raises(error, match=message):
+            threem.teach(source, **{"output": tmp_path / "out", "style": "new", "model": model} | options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_tokenised_captions_become_sentences_and_others_stay():
+    tokenised = ["a dog 's ball , red .", "i do n't run . he does", "two men , ."]
+    assert proper_sentences(tokenised) == ["A dog's ball, red.", "I don't run. He does.", "Two men."]
+    assert proper_sentences(["just vibes ✨", "no caps . ever"]) == ["just vibes ✨", "no caps . ever"]
