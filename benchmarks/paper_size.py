@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,10 +59,9 @@ def decoding(runtime: Runtime, count: int) -> Iterator[Result]:
     model, photos = new_model(), [photo() for _ in range(count)]
     model.network.eval().to(runtime.device).output.bias.data[END] = -1e4
     with torch.inference_mode():
-        paper, inputs = PlainThreeM(model.network), Inputs.of(photos[:1], model.vocabulary, runtime.device)
+        inputs = Inputs.of(photos[:1], model.vocabulary, runtime.device)
         dense = [model.vocabulary.encode(caption) for caption in photos[0].dense]
-        plain = timed(lambda: plain_search(paper, paper.encode(inputs.pooled[0], inputs.grid[0], dense)))
-    del paper
+        plain = timed(partial(plain_search, PlainThreeM(model.network), inputs, dense))
     arithmetic = count * useful_arithmetic(model.manifest.config.model, sum(map(len, dense)))
     model.network.place(runtime)
     captioner, wanted = Captioner(model, runtime), [(at, "factual") for at in range(count)]
@@ -73,8 +73,8 @@ def decoding(runtime: Runtime, count: int) -> Iterator[Result]:
     )
 
 
-def plain_search(paper: PlainThreeM, seen: object) -> None:
-    beams = [(0.0, START, paper.start())]
+def plain_search(paper: PlainThreeM, inputs: Inputs, dense: list[list[int]]) -> None:
+    seen, beams = paper.encode(inputs.pooled[0], inputs.grid[0], dense), [(0.0, START, paper.start())]
     for _ in range(LONGEST + 1):
         options = []
         for total, token, state in beams:
@@ -108,7 +108,7 @@ def training(runtime: Runtime) -> Result:
     worker = Worker(model.network, model.network.stages(feed.config, feed.corpus())[0], 1, feed, runtime, Team())
     [step], config, repeats = worker.schedule.steps(0), model.manifest.config.model, 1 + 4 * torch.cuda.is_available()
     worker.enter()
-    ours = timed(lambda: worker.update(step, 0, 0, 0), repeats)
+    ours = timed(partial(worker.update, step, 0, 0, 0), repeats)
     batch = feed.load(step, 0, 0)
     del worker, model
     plain = BatchedPlain(config).to(runtime.device)

@@ -252,7 +252,7 @@ def test_self_critical_training_starts_from_a_saved_model_and_leaves_it_alone(to
 
 
 def test_a_baseline_says_that_it_needs_factual_captions(toy, tmp_path):
-    with pytest.raises(DataError, match="'factual'.*butler, pirate"):
+    with pytest.raises(DataError, match=r"'factual'.*butler, pirate"):
         threem.train(toy.table, tmp_path, arch="stylenet", **toy.elsewhere)
     with pytest.raises(ConfigError, match="use_text=False"):
         make_config("updown", settings={"use_text": True})

@@ -15,8 +15,8 @@ from threem.bundle.saved import Model
 from threem.bundle.tensors import read_tensors
 from threem.data import Row
 from threem.errors import InputError, TrainingError
-from threem.presets import make_config
 from threem.models import objectives
+from threem.presets import make_config
 from threem.text.vocabulary import END, PAD
 from threem.training import job, loop
 from threem.training.batches import Feed, Schedule

@@ -9,13 +9,16 @@ import pytest
 import timm
 import torch
 from PIL import Image
+from tiny_base import make_base
 
 from threem.errors import ConfigError, PhotoError, SetupError
+from threem.models import vlm
 from threem.presets import make_config
 from threem.runtime import Runtime
 from threem.vision import hub, smolvlm
 from threem.vision.backbone import as_maps
 from threem.vision.extractor import Extractor
+from threem.vision.llama import Rows
 from threem.vision.photos import load_photo
 
 CAT = Path(__file__).parents[1] / "docs" / "photos" / "cat.jpg"
@@ -38,25 +41,28 @@ def test_a_photo_gives_a_grid_and_five_true_dense_captions(extractor, tmp_path):
     fresh = Extractor(make_config(), FP32)
     [again] = fresh.extract([shutil.copy(CAT, tmp_path / "renamed.jpg")])
     assert again.dense == features.dense
-    assert not {"_describer", "_backbone"} & set(vars(fresh))  # it all came from the cache
+    assert not {"_tower", "_describer", "_backbone"} & set(vars(fresh))  # it all came from the cache
     [tokens] = Extractor(make_config(settings={"backbone": "describer"}), FP32).extract([CAT])
     assert (tokens.grid.shape, tokens.dense) == ((64, 576), features.dense)
 
 
-def test_our_smolvlm_equals_the_stock_one(extractor):
+@pytest.mark.parametrize("size", ["real", "tiny"])
+def test_our_smolvlm_equals_the_one_in_transformers(size, tmp_path):
     from transformers import AutoModelForImageTextToText
 
-    stock = AutoModelForImageTextToText.from_pretrained(
-        hub.fetch(extractor.config.describer, smolvlm.FILES), dtype="float32"
-    )
-    ours, image = extractor._describer, load_photo(CAT).resize((512, 512), Image.Resampling.LANCZOS)
-    before = f"<|im_start|>User:{smolvlm.IMAGE_OPEN}"
-    after = f"{smolvlm.IMAGE_CLOSE}What is this?{smolvlm.END_OF_TURN}\nAssistant:"
-    ids = torch.tensor([ours.tokenizer.encode(before + "<image>" * 64 + after, add_special_tokens=False).ids])
+    base = smolvlm.SmolVLM(make_config().features.describer if size == "real" else str(make_base(tmp_path)), None)
+    stock = AutoModelForImageTextToText.from_pretrained(base.folder, dtype="float32")
+    tower, language = FP32.tuned(base.tower()), FP32.tuned(base.language())
+    image = load_photo(CAT).resize((tower.side, tower.side), Image.Resampling.LANCZOS)
+    tokens = torch.from_numpy(smolvlm.see(tower, [image], FP32)).float()
+    before, after = base.ids(vlm.BEFORE_PHOTO), base.ids(f"{vlm.AFTER_PHOTO} A cat")
+    ids = torch.tensor([before + base.ids("<image>") * tokens.shape[1] + after])
     pixels = torch.tensor(np.asarray(image)).permute(2, 0, 1)[None, None] / 127.5 - 1
-    expected = stock.generate(input_ids=ids, pixel_values=pixels, max_new_tokens=8, do_sample=False)[0, ids.shape[1] :]
-    [said] = ours.complete(before, torch.from_numpy(ours.see(image))[None], after, [smolvlm.END_OF_TURN], 8)
-    assert said == ours.tokenizer.decode(expected.tolist()).strip()
+    with torch.no_grad():
+        expected = stock(input_ids=ids, pixel_values=pixels).logits[0, -len(after) :]
+        prefix = language.read(torch.cat([language.embed(before)[None], tokens], 1))
+        hidden, _ = Rows(language, prefix, torch.tensor([0])).extend(language.embed(after)[None])
+        torch.testing.assert_close(language.head(hidden[0]), expected, atol=0.03, rtol=0)  # the tokens are kept in fp16
 
 
 def test_the_backbone_and_its_preprocessing_recognise_a_cat(extractor):

@@ -11,16 +11,19 @@ if TYPE_CHECKING:
     from threem.evaluation.records import Scores
     from threem.evaluation.scoring import score
     from threem.evaluation.split import evaluate
+    from threem.experiments.reproduce import Reproduction, reproduce
     from threem.training.run import TrainingResult, train
     from threem.training.teach import TeachingResult, teach
 
 _HOMES = {
     "Caption": "captioner",
     "Captioner": "captioner",
+    "Reproduction": "experiments.reproduce",
     "Scores": "evaluation.records",
     "TeachingResult": "training.teach",
     "TrainingResult": "training.run",
     "evaluate": "evaluation.split",
+    "reproduce": "experiments.reproduce",
     "score": "evaluation.scoring",
     "teach": "training.teach",
     "train": "training.run",
@@ -30,12 +33,14 @@ __all__ = [
     "Caption",
     "Captioner",
     "InputError",
+    "Reproduction",
     "Scores",
     "TeachingResult",
     "ThreemError",
     "TrainingResult",
     "__version__",
     "evaluate",
+    "reproduce",
     "score",
     "teach",
     "train",

@@ -51,6 +51,14 @@ def build_parser() -> Parser:
     _data(sub, "REFERENCES")
     sub.add_argument("--against", metavar="OTHER", help="another system's results, for a paired test")
 
+    text = "train and score the paper's comparisons, and write its tables; run again, it resumes"
+    sub = command("reproduce", "reproducing", text, _data, _elsewhere, _runtime, _overwrite)
+    sub.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder for the models and the results")
+    sub.add_argument("--run", dest="runs", action="append", default=[], metavar="NAME", help="only this; may repeat")
+    sub.add_argument("--preset", default="small", metavar="NAME", help="small (the default) or paper")
+    sub.add_argument("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="for every run")
+    sub.add_argument("--metrics", action="append", metavar="LIST", help="as for score (default: all that are set up)")
+
     _format(command("data", "showing", "show how a data set is read", _data, _one_style), "text", "jsonl")
 
     sub = command("extract", "training", "fill the feature cache ahead of training", *training)

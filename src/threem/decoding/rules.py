@@ -63,8 +63,8 @@ class Rules:
             return full
         closed[last] |= self.dangling
         closed[last & hangs] |= self.marks
-        mid_word = self.pieces[favourite] & (not spent)
         may_stop = (words == self.limit) & (not spent)
+        mid_word = may_stop & self.pieces[favourite]
         closed[full & mid_word] |= ~self.pieces
         closed[full & ~mid_word & may_stop] |= ~self.enders
         closed[full & ~mid_word & ~may_stop] |= ~self.end

@@ -4,7 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from threem.metrics.style import StyleJudge
 from threem.metrics.variety import commonest_endings, variety
 
 log = logging.getLogger(__name__)
+
+JARS = {"meteor": meteor, "spice": spice}
 
 
 @dataclass
@@ -121,11 +123,18 @@ def _relevance(captions: Sequence[Tokens], references: References, metrics: Sequ
         measures |= {f"bleu{order}": Measure(lines, partial(overlap.bleu, order=order)) for order in (1, 2, 3, 4)}
     if "rouge_l" in metrics:
         measures["rouge_l"] = Measure.percent(overlap.rouge_l(captions, references))
-    for name, official in (("meteor", meteor), ("spice", spice)):
+    for name in JARS:
         if name in metrics:
-            log.info("Running the %s jar on %d captions.", LABELS[name], len(captions))
-            measures[name] = official(captions, references)
+            measures[name] = _from_jar(
+                name, tuple(map(tuple, captions)), tuple(tuple(map(tuple, r)) for r in references)
+            )
     return measures
+
+
+@lru_cache(maxsize=2 * len(JARS))  # one system is often tested against many
+def _from_jar(name: str, captions: Sequence[Tokens], references: References) -> Measure:
+    log.info("Running the %s jar on %d captions.", LABELS[name], len(captions))
+    return JARS[name](captions, references)
 
 
 def _figures(

@@ -1,5 +1,6 @@
 """Scores as tables of plain strings, for the terminal and for the report alike."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -27,6 +28,20 @@ def tables_of(scores: Scores) -> list[Table]:
     if not many:
         tables += [_confusion(columns), _endings(columns)]
     return [table for table in (*tables, _paired(columns)) if table.rows]
+
+
+def as_markdown(table: Table) -> str:
+    """Style names are the user's text, and stay text."""
+
+    def line(cells: list[str]) -> str:
+        return "| " + " | ".join(_escaped(cell.strip()) for cell in cells) + " |"
+
+    lines = [line(table.header), "|---" * len(table.header) + "|", *map(line, table.rows)] if table.rows else []
+    return "\n".join([f"**{_escaped(table.title)}**", "", *lines]).rstrip()
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\|<*`&]|(?<=\])\(", r"\\\g<0>", text)
 
 
 def _number(key: str, value: float | None) -> str:

@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from threem.metrics.overlap import Tokens
+from threem.metrics.statistics import RESAMPLES, SEED
 
 ENDINGS, ENDING_WORDS = 5, 3
 
@@ -19,3 +22,16 @@ def variety(captions: Sequence[Tokens]) -> dict[str, float]:
         "distinct": 100 * len(set(map(tuple, captions))) / len(captions),
         "top_endings": 100 * sum(count for _, count in commonest_endings(captions)) / len(captions),
     }
+
+
+def fewer_words_p(ours: Sequence[set[str]], theirs: Sequence[set[str]]) -> float:
+    """A two-sided p for the difference in unique words, from swapping each photo's words between two systems."""
+    words = sorted(set().union(*ours, *theirs))
+    mine, others = (
+        np.array([[word in photo for word in words] for photo in each], np.float32) for each in (ours, theirs)
+    )
+    swaps = np.random.default_rng(SEED).integers(2, size=(1 + RESAMPLES, len(ours))).astype(np.float32)
+    swaps[0] = 0
+    moved = swaps @ (others - mine)
+    gaps = np.abs((mine.sum(0) + moved > 0).sum(1) - (others.sum(0) - moved > 0).sum(1))
+    return float((gaps >= gaps[0]).mean())

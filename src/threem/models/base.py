@@ -17,7 +17,7 @@ from threem.text.subwords import Subwords
 from threem.text.vocabulary import PAD, Vocabulary
 from threem.vision.features import DENSE_CAPTIONS, PhotoFeatures
 
-DENSE_WORDS = 16  # a dense caption is clipped to this
+DENSE_WORDS = 20  # a dense caption is clipped to this
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """The words of a sentence that say what is in the photo. They let a voice be learned from sentences alone."""
 
+import itertools
+
 import torch
 from torch import Tensor
 
 from threem.text.subwords import Subwords
-from threem.text.word_kinds import DETAILS, FUNCTION, THINGS, UNSEEN
+from threem.text.word_kinds import DETAILS, FUNCTION, RELATIONS, THINGS, UNSEEN
 from threem.text.words import split_words
 
 THING, DETAIL, NEITHER = 1.0, 0.3, -1.0
 RIDGE = 1.0
+DESCRIPTIVE = 4  # scene words in a sentence, from which it describes rather than remarks
 
 
 class SceneWords:
@@ -25,12 +28,24 @@ class SceneWords:
     def score(self, word: str) -> float:
         return self._listed[word] if word in self._listed else float(self._vector(word) @ self._probe)
 
-    def of(self, sentence: str, most: int | None = None) -> list[str]:
-        """In the sentence's order. Of too many, things stay before details, and earlier words before later ones."""
-        words = dict.fromkeys(word for word in split_words(sentence.lower()) if word[0].isalpha() and len(word) > 1)
-        scores = {word: score for word in words if (score := self.score(word)) > 0}
-        kept = sorted(scores, key=lambda word: scores[word] <= DETAIL)[:most]
-        return [word for word in scores if word in kept]
+    def of(self, sentence: str, most: int) -> list[str]:
+        """At most so many, in the sentence's order, with the words that relate one to the next.
+
+        A remark has room for few, and takes things before details. A description takes the start of the sentence.
+        """
+        words = [word for word in split_words(sentence.lower()) if word[0].isalpha() and len(word) > 1]
+        scores = {at: score for at, word in enumerate(words) if word not in words[:at] and (score := self.score(word)) > 0}
+        kept = sorted(sorted(scores, key=lambda at: most < DESCRIPTIVE and scores[at] <= DETAIL)[:most])
+        while len(scores) > len(kept) > 1 and scores[kept[-1]] <= DETAIL:  # cut off from the thing that it led to
+            kept.pop()
+        linked = set(kept)
+        for before, after in itertools.pairwise(kept):
+            if not any(at in scores for at in range(before + 1, after)):
+                linked |= {at for at in range(before + 1, after) if words[at] in RELATIONS}
+        return [words[at] for at in sorted(linked)]
+
+    def count(self, sentence: str) -> int:
+        return sum(word not in RELATIONS for word in self.of(sentence, len(sentence)))
 
     def _vector(self, word: str) -> Tensor:
         mean = self._embeddings[self._vocabulary.encode(word)].cpu().double().mean(0)

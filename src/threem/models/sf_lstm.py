@@ -50,6 +50,7 @@ class StyleFactualLstm(Stepwise):
         config = self.config
         self.image = FeatureLayer(plan.pooled, config.word_size, config.dropout, rectify=False)
         self.w = nn.Linear(config.word_size + config.hidden_size, 4 * config.hidden_size)
+        nn.init.ones_(self.w.bias.data.chunk(4)[1])  # the forget gate starts open, since the image is shown only once
         self.matrices = nn.ModuleList(StyleMatrices(config) for _ in self.styled)
 
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:

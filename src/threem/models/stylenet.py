@@ -24,6 +24,7 @@ class StyleNet(Stepwise):
         self.s_change = nn.Parameter(torch.zeros(len(self.styled), 4, factors, factors))
         self.u = nn.Parameter((2 * torch.rand(4, factors, config.hidden_size) - 1) * factors**-0.5)
         self.w = nn.Linear(config.hidden_size, 4 * config.hidden_size)
+        nn.init.ones_(self.w.bias.data.chunk(4)[1])  # the forget gate starts open, since the image is shown only once
 
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
         shared = [Trained(config.learning_rate, [p for p in self.parameters() if p is not self.s_change])]

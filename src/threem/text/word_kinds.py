@@ -17,6 +17,11 @@ can't won't i'm i'd i've i'll you're they're we're im dont very too also just on
 several one ones front top side middle background foreground image photo picture shows showing depicts features seen
 """)
 
+RELATIONS = _words("""
+and of in on at to from by with above across along around behind beside between down inside into near next off outside
+over through under up
+""")
+
 THINGS = _words("""
 man woman boy girl child children kid baby people person guy lady men women crowd player worker soldier dancer rider
 skier surfer dog dogs cat horse cow sheep bird birds duck fish bear elephant giraffe zebra monkey puppy squirrel insect

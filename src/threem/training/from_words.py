@@ -1,7 +1,6 @@
 """Learning from sentences alone: each sentence's own scene words stand in for its photo."""
 
 from collections.abc import Sequence
-from statistics import fmean
 
 from threem.config import Config
 from threem.data import Row
@@ -21,14 +20,14 @@ class WordFeatures:
         scene = SceneWords(base.subwords, base.embeddings())
         self.rows = [row._replace(image=str(at)) for at, row in enumerate(rows)]
         self._words = [scene.of(row.caption, MOST_WORDS) for row in rows]
-        counts = [len(words) for words in self._words if words]
+        counts = sorted(count for row in rows if (count := scene.count(row.caption)))
         if 10 * len(counts) < len(rows):
             raise DataError(
                 "Hardly any of these sentences name something that a photo could show, so they cannot teach how to "
                 "speak of one. Learning from sentences alone needs English ones about people, places or things."
             )
-        # A photo is given as many words as a sentence usually holds: a voice that remarks is not made to list.
-        self.usual = max(2, round(fmean(counts)))
+        # A photo is given as many words as three sentences in four hold at most: a voice that remarks is not made to list.
+        self.usual = min(max(2, counts[len(counts) * 3 // 4]), MOST_WORDS)
 
     def __getitem__(self, image: str) -> PhotoFeatures:
         return PhotoFeatures(dense=(" ".join(self._words[int(image)]),))

@@ -1,0 +1,16 @@
+"""`reproduce`."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+import threem
+from threem.cli.console import printable
+from threem.cli.parser import picked
+
+
+def reproduce(args: Namespace) -> Sequence[str]:
+    options = picked(args, "runs", "preset", "metrics", "images", "encoding", "features", "dense_captions")
+    options |= picked(args, "device", "precision", "overwrite")
+    result = threem.reproduce(args.data, args.output, settings=dict(args.set), columns=dict(args.column), **options)
+    print(printable(str(result.path / "tables.md")))
+    return result.skipped

@@ -1,0 +1,116 @@
+import json
+import random
+
+import numpy as np
+import pytest
+from toy import ANIMALS, COLOURS, TINY, WITH_FACTUAL, make_toy, set_flags
+
+import threem
+from threem.errors import ConfigError, InputError
+from threem.experiments import reproduce
+from threem.experiments.claims import claims
+from threem.experiments.runs import RUNS
+from threem.metrics.variety import fewer_words_p
+
+METRICS = "bleu,rouge_l,cider,cls,ppl"
+
+
+def make_personalities(folder):
+    """ParlAI's layout. The colour is in the features, the animal in the dense captions, and a word in the trait."""
+    toy, dice = make_toy(folder, photos=12), random.Random(0)
+    dense = json.loads((folder / "dense.json").read_text())
+    for split, each in (("train", 12), ("val", 1), ("test", 1)):
+        rows = []
+        for trait in range(215):
+            for turn in range(each):
+                like, name = dice.randrange(12), f"{split[:2]}{trait:03}{turn:x}"
+                for suffix in ("npy", "npz"):
+                    (folder / "features" / f"{name}.{suffix}").hardlink_to(folder / "features" / f"p{like}.{suffix}")
+                dense[name] = dense[f"p{like}"]
+                comment = f"mood{trait} {list(COLOURS)[like % 4]} {ANIMALS[like % 3]} here"
+                rows.append({"image_hash": name, "personality": f"Trait {trait}", "comment": comment})
+                if split == "test":
+                    rows[-1]["additional_comments"] = [f"{comment} {word}" for word in ("now", "too", "again", "still")]
+        (folder / f"{split}.json").write_text(json.dumps(rows))
+    (folder / "dense.json").write_text(json.dumps(dense))
+    toy.table.unlink()
+    return toy
+
+
+def test_the_whole_path_on_personality_captions_layout(tmp_path, run):
+    toy = make_personalities(tmp_path / "data")
+    settings = TINY | {"epochs": 10, "style_size": 48, "batch_size": 64, "learning_rate": 0.01, "validation_photos": 50}
+    chosen = [f"--run={name}" for name in ("3m", "3m-no-style", "3m-no-text", "3m-no-visual")]
+    result = run(
+        "reproduce",
+        toy.folder,
+        "-o",
+        tmp_path / "out",
+        *toy.flags,
+        *set_flags(settings),
+        *chosen,
+        "--metrics",
+        "bleu,rouge_l,cider",
+    )
+    assert result.status == 0
+    scores = json.loads((tmp_path / "out" / "scores.json").read_text())
+    assert {len(styles) for styles in scores.values()} == {215}
+    assert np.mean([figures["bleu1"] for figures in scores["3m"].values()]) > 95
+    tables = (tmp_path / "out" / "tables.md").read_text()
+    assert all(part in tables for part in ("Table 1", "Table 2", "ParlAI"))
+    verdicts = [line.rpartition("Verdict: ")[2].rstrip(".*") for line in tables.splitlines() if "Verdict" in line]
+    assert [verdicts[at] for at in (0, 1, 3, 4, 5)] == ["holds", "holds", "holds", "not tested", "not tested"]
+
+
+def test_every_lstm_run_is_made_once_and_an_interrupted_folder_goes_on(tmp_path, monkeypatch):
+    toy, output = make_toy(tmp_path / "data", photos=40, voices=WITH_FACTUAL), tmp_path / "out"
+    options = {"settings": TINY | {"epochs": 1, "style_epochs": 1, "min_steps": 2}, "metrics": METRICS, **toy.elsewhere}
+    assert list(threem.reproduce(toy.table, output, runs="3m-scst", **options).scores) == ["3m-scst"]
+    trained, train = [], reproduce.train
+    monkeypatch.setattr(
+        reproduce, "train", lambda *given, **named: trained.append(given[1].name) or train(*given, **named)
+    )
+    scores = threem.reproduce(toy.table, output, **options).scores
+    assert list(scores) == [name for name in RUNS if name != "vlm"]
+    assert trained == [name for name in scores if name != "3m-scst"]
+    for name, styles in scores.items():
+        again = threem.score(output / f"{name}.jsonl", toy.table, metrics=METRICS).styles
+        assert {style: each["cider"] for style, each in styles.items()} == {
+            s: each["cider"] for s, each in again.items()
+        }
+    assert "MemCap" in (output / "style-relevance.svg").read_text()
+    assert "not tested" not in (output / "tables.md").read_text()
+
+    trained.clear()
+    threem.reproduce(toy.table, output, **options)
+    assert not trained
+    with pytest.raises(InputError, match="other settings"):
+        threem.reproduce(toy.table, output, **options | {"settings": {"epochs": 2}})
+    with pytest.raises(ConfigError, match="Did you mean mscap"):
+        threem.reproduce(toy.table, output, runs="ms-cap")
+    toy.table.write_text(toy.table.read_text().replace("Ahoy", "Avast"))
+    with pytest.raises(InputError, match="other data"):
+        threem.reproduce(toy.table, output, **options)
+
+
+@pytest.mark.parametrize(
+    ("rouge", "cider", "verdict"),
+    [
+        ((-2, 0.01), (-5, 0.01), "holds"),
+        ((-2, 0.2), (-5, 0.01), "too close to call"),
+        ((2, 0.01), (-5, 0.01), "does not hold"),
+    ],
+)
+def test_a_verdict_follows_its_worst_test(tmp_path, rouge, cider, verdict):
+    tests = {
+        key: {"difference": d, "interval": [d - 1, d + 1], "p": p}
+        for key, (d, p) in (("rouge_l", rouge), ("cider", cider))
+    }
+    assert claims(tmp_path, {"3m": {}, "updown-scst": {"overall": {"against": tests}}})[4].verdict == verdict
+
+
+def test_the_test_of_unique_words_tells_a_narrow_system_from_a_like_one():
+    def photos(words, seed):
+        return [set(map(str, row)) for row in np.random.default_rng(seed).integers(words, size=(200, 3))]
+
+    assert fewer_words_p(photos(50, 0), photos(500, 1)) < 0.01 < fewer_words_p(photos(500, 0), photos(500, 1))
