@@ -139,9 +139,10 @@ def test_a_stylenet_gate_reads_its_input_through_u_s_v(trained):
     i, _, new, o = (
         x @ v.T @ s[g] @ network.u[g] + network.w.bias.chunk(4)[g] for g, v in enumerate(network.v.weight.chunk(4))
     )
-    h = network.begin(x, torch.tensor([0]), torch.tensor([pirate]))[0]
+    zero, chosen = torch.zeros(1, 48), network.begin(x, torch.tensor([0]), torch.tensor([pirate]))[2]
+    h, _ = network.advance(x, x, (zero, zero, chosen))
     torch.testing.assert_close(h, o.sigmoid() * i.sigmoid() * new.tanh())
-    assert not torch.allclose(h, network.begin(x, torch.tensor([0]), torch.tensor([network.plan.neutral]))[0])
+    assert not torch.allclose(h, network.advance(x, x, (zero, zero, 0 * chosen))[0])
 
 
 def test_sf_lstms_second_stage_trains_only_the_style_matrices_and_their_gates(data, tmp_path):

@@ -105,7 +105,7 @@ def test_the_best_epoch_is_kept_not_the_last(toy, tmp_path, monkeypatch):
     scores, seen = iter([10, 30, 20]), []
 
     def validate(captioner, *_):
-        seen.append(captioner._model.network.output.weight.detach().clone())
+        seen.append(captioner.model.network.output.weight.detach().clone())
         return next(scores)
 
     monkeypatch.setattr(job, "STEADY_VALIDATION", 1)

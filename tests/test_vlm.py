@@ -122,6 +122,15 @@ def test_teaching_changes_no_old_style(data, model, taught):
     ]
 
 
+def test_examples_in_a_style_that_the_model_has_refine_it(data, model, tmp_path):
+    threem.teach(data.folder / "pirate.csv", tmp_path, style="BUTLER", model=model, **QUICKLY)
+    said = threem.Captioner.load(tmp_path).caption_many(unseen(data)[0])
+    assert {one.style: one.text for one in said} == {
+        "butler": PIRATE.format("red"),
+        "factual": VOICES["factual"].format("red"),
+    }
+
+
 def test_the_length_limit_follows_the_examples(data, model, tmp_path):
     (tmp_path / "long.csv").write_text(
         "image,caption\n" + "".join(f"p{at}.jpg,{'red dog on deck ' * 10}\n" for at in range(12))
@@ -191,7 +200,7 @@ def test_what_cannot_be_taught_is_explained(data, model, toy_model, tmp_path):
     pirate = data.folder / "pirate.csv"
     for source, options, error, message in [
         (pirate, {"model": toy_model}, ModelError, "3m model.*threem train"),
-        (pirate, {"style": "BUTLER"}, StyleError, "has the style 'butler'"),
+        (pirate, {"style": "BUTLER", "text_only": True}, StyleError, "learned 'butler' with photos"),
         (pirate, {"output": model}, InputError, "never changed"),
         (pirate, {"settings": {"describer": "other/base"}}, ConfigError, "Only -m base"),
         (data.table, {}, StyleError, "several styles"),

@@ -24,6 +24,7 @@ from threem.files import StrPath
 from threem.models.base import Inputs
 from threem.runtime import Runtime
 from threem.text.styles import find_style
+from threem.vision.cache import MakeShelf, Shelf
 from threem.vision.extractor import Extractor
 from threem.vision.features import PhotoFeatures
 from threem.vision.photos import PHOTO_TYPES, Photo, photo_name, photos_under
@@ -56,9 +57,9 @@ class Captioner:
     `block_trigrams`. What is left out comes from the model's own defaults.
     """
 
-    def __init__(self, model: Model, runtime: Runtime) -> None:
+    def __init__(self, model: Model, runtime: Runtime, shelf: MakeShelf = Shelf) -> None:
         """`model` is placed on `runtime` already."""
-        self._model, self.runtime = model, runtime
+        self.model, self.runtime, self._shelf = model, runtime, shelf
 
     @classmethod
     def load(cls, model: StrPath | None = None, *, device: str = "auto", precision: str = "auto") -> Self:
@@ -69,7 +70,7 @@ class Captioner:
 
     @property
     def manifest(self) -> Manifest:
-        return self._model.manifest
+        return self.model.manifest
 
     @property
     def styles(self) -> list[str]:
@@ -125,7 +126,7 @@ class Captioner:
             raise ConfigError("temperature applies to sampling only; add --sample.")
         if changes.get("strength") not in (None, 1) and not self.manifest.has_neutral:
             raise ConfigError("This model has no neutral style to push away from, so its strength is always 1.")
-        lexicon_of(self._model.vocabulary, options.ban)
+        lexicon_of(self.model.vocabulary, options.ban)
         return options.model_copy(update={"strength": changes.get("strength") and options.strength})
 
     def style_defaults(self, options: DecodingConfig, style: int) -> tuple[float, int]:
@@ -144,7 +145,7 @@ class Captioner:
         ids = {name: index for index, name in enumerate(self.styles)}
         draws = options.n if options.sample else 1
         rows = [(photo, ids[style], draw) for photo, style in wanted for draw in range(draws)]
-        lexicon = lexicon_of(self._model.vocabulary, options.ban)
+        lexicon = lexicon_of(self.model.vocabulary, options.ban)
         found: dict[tuple[int, int, int], list[Hypothesis]] = {}
         alike = defaultdict(list)
         for row in rows:
@@ -152,7 +153,7 @@ class Captioner:
         beams = 1 if options.sample else max(options.beam, options.n)
         size = max(1, ROWS.get(self.runtime.device.type, ROWS["cpu"]) // beams)
         with torch.inference_mode(), self.runtime.autocast():
-            encoded = self._model.network.encode(Inputs.of(photos, self._model.vocabulary, self.runtime.device))
+            encoded = self.model.network.encode(Inputs.of(photos, self.model.vocabulary, self.runtime.device))
             for (strength, limit), group in alike.items():
                 for part in _batches(group, size):
                     seeds = [_seed(options, photos[photo], style, draw) for photo, style, draw in part]
@@ -177,7 +178,7 @@ class Captioner:
         lexicon: Lexicon,
         options: DecodingConfig,
     ) -> list[list[Hypothesis]]:
-        network, device = self._model.network, self.runtime.device
+        network, device = self.model.network, self.runtime.device
         photo, style, _ = torch.tensor(rows, device=device).T
         if options.strength in (None, 1):
             state: State = network.start(encoded, photo, style)
@@ -192,7 +193,7 @@ class Captioner:
 
     def _caption(self, hypothesis: Hypothesis, style: int, photo: int) -> Caption:
         voice = self.manifest.styles[style]
-        text = self._model.vocabulary.decode(hypothesis.tokens, voice.habit)
+        text = self.model.vocabulary.decode(hypothesis.tokens, voice.habit)
         return Caption(text, voice.name, hypothesis.logprob, hypothesis.finished, index=photo)
 
     def _stream(
@@ -202,8 +203,8 @@ class Captioner:
         options: DecodingConfig,
         on_error: Callable[[PhotoError], object] | None,
     ) -> Iterator[list[Caption]]:
-        for batch in _batches(photos, self._extractor.batch):
-            results = self._extractor.extract([photo for _, photo in batch])
+        for batch in _batches(photos, self.extractor.batch):
+            results = self.extractor.extract([photo for _, photo in batch])
             good = [result for result in results if isinstance(result, PhotoFeatures)]
             wanted = list(itertools.product(range(len(good)), styles))
             answers = iter(self.caption_features(good, wanted, options) if good else ())
@@ -223,8 +224,8 @@ class Captioner:
                 raise ModelError(f"The model was trained on features of width {expected}, and these have {found}.")
 
     @cached_property
-    def _extractor(self) -> Extractor:
-        return Extractor(self.manifest.config, self.runtime)
+    def extractor(self) -> Extractor:
+        return Extractor(self.manifest.config, self.runtime, shelf=self._shelf)
 
 
 def _expand(photos: Iterable[Photo]) -> Iterator[Photo]:

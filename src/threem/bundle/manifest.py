@@ -17,6 +17,7 @@ from threem.version import __version__
 FORMAT_VERSION = 1
 MANIFEST, VOCABULARY, WEIGHTS = FILES = ("model.json", "vocabulary.json", "weights.safetensors")
 BUNDLED = Path(__file__).parent.parent / "bundled"
+BASE = "base"  # the pretrained model with no adapter
 HANDFUL = 8
 DEFAULT_MODEL = "flickrstyle-3m"
 

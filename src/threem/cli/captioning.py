@@ -17,21 +17,29 @@ from threem.cli.outputs import File, Output, Sidecars, Stream
 from threem.cli.parser import DECODING, picked
 from threem.data.formats.coco import coco_id
 from threem.errors import InputError, PhotoError, first_few
+from threem.files import check_writable
 from threem.text.styles import find_style
 from threem.vision.photos import photos_under
 
 if TYPE_CHECKING:
     from threem.captioner import Captioner
+    from threem.serving.explain import Explanation
 
 log = logging.getLogger(__name__)
 
 
 def caption(args: Namespace) -> list[PhotoError]:
     photos, folder = _find_photos(args.paths), find_model(args.model)
+    index, count = args.shard
+    if not (photos := photos[len(photos) * (index - 1) // count : len(photos) * index // count]):
+        log.info("Shard %d/%d has no photos.", index, count)  # its output is still written, so that all can be joined
+    if args.explain:
+        check_writable(Path(args.explain), args.overwrite)
     for style in args.styles:  # a slip is answered before PyTorch takes its seconds to load
         find_style(style, read_manifest(folder).style_names)
     captioner = threem.Captioner.load(folder, device=args.device, precision=args.precision)
     styles, skipped = captioner.find_styles(args.styles), list[PhotoError]()
+    explanation = _explanation(captioner, len(photos)) if args.explain else None
     output = _output(args, captioner, styles, photos)
 
     def skip(error: PhotoError) -> None:
@@ -42,13 +50,23 @@ def caption(args: Namespace) -> list[PhotoError]:
     progress.report("Captioning", 0, len(pending))
     for captions in captioner.caption_each(pending, styles, on_error=skip, **picked(args, *DECODING)):
         output.write([one.as_record() for one in captions])
+        if explanation:
+            explanation.add(captions)
         progress.report("Captioning", captions[0].index + 1, len(pending))
-    output.close()
-    if len(skipped) == len(photos):
+    output.close(empty=not photos)
+    if skipped and len(skipped) == len(photos):
         raise PhotoError("No photo could be read.")
+    if explanation:
+        explanation.write(Path(args.explain))
     if skipped:
         log.warning("Skipped %d of %d photos.", len(skipped), len(photos))
     return skipped
+
+
+def _explanation(captioner: "Captioner", photos: int) -> "Explanation":
+    from threem.serving.explain import Explanation
+
+    return Explanation(captioner, photos)
 
 
 def _find_photos(paths: list[str]) -> list[str]:

@@ -24,8 +24,8 @@ class Output(Protocol):
 
     def write(self, records: Records) -> None: ...
 
-    def close(self) -> None:
-        """Called only when the run is complete."""
+    def close(self, empty: bool) -> None:
+        """Called only when the run is complete. It is `empty` if it was given no photo."""
 
 
 class Stream:
@@ -38,9 +38,9 @@ class Stream:
     def write(self, records: Records) -> None:
         self._emit(self._next(records))
 
-    def close(self) -> None:
-        if self._begun:
-            self._emit(self._form.closing)
+    def close(self, empty: bool) -> None:
+        if self._begun or empty:
+            self._emit(self._form.opening * empty + self._form.closing)
 
     def _next(self, records: Records) -> str:
         lead, self._begun = self._form.between if self._begun else self._form.opening, True
@@ -89,8 +89,10 @@ class File(Stream):
             journal.write(json.dumps([_stamp(records[0]["image"]), records]) + "\n")
         super().write(records)
 
-    def close(self) -> None:
-        super().close()
+    def close(self, empty: bool) -> None:
+        if empty:
+            write_file(self._path, "")
+        super().close(empty)
         self._journal.unlink(missing_ok=True)
 
     def _begin(self) -> None:
@@ -139,7 +141,7 @@ class Sidecars:
             if self._is_free(path := self._path(records[0]["image"], style)):
                 write_file(path, "".join(f"{record['caption']}\n" for record in records if record["style"] == style))
 
-    def close(self) -> None:
+    def close(self, empty: bool) -> None:
         pass
 
     def _is_free(self, path: Path) -> bool:

@@ -29,6 +29,8 @@ def build_parser() -> Parser:
     sub.add_argument("paths", nargs="+", metavar="PATH", help="a photo, or a folder with its subfolders")
     _format(sub, "text", "jsonl", "csv", "coco", "sidecar")
     sub.add_argument("-o", "--output", metavar="FILE", help="write here; an interrupted run goes on where it stopped")
+    sub.add_argument("--shard", type=_shard, default=(1, 1), metavar="I/N", help="do part I of N, counting from 1")
+    sub.add_argument("--explain", metavar="FILE.html", help="also write a page that shows where a 3M model looked")
 
     training = (_data, _one_style, _settings, _elsewhere, _runtime, _overwrite)
     sub = command("train", "training", "train a model from raw files; run again, it resumes", *training)
@@ -64,6 +66,11 @@ def build_parser() -> Parser:
     sub = command("extract", "training", "fill the feature cache ahead of training", *training)
     sub.add_argument("--shard", type=_shard, default=(1, 1), metavar="I/N", help="do part I of N, counting from 1")
     sub.add_argument("-o", "--output", metavar="FILE", help="also write the dense captions, as .json or .json.gz")
+
+    sub = command("serve", "serving", "serve the web page and the HTTP API", _model, _runtime)
+    sub.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1; any address but loopback needs a token")
+    sub.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes a free one")
+    sub.add_argument("--token", help="what clients must send as a bearer token (default: THREEM_TOKEN)")
 
     _format(command("info", "showing", "show a model's styles, data, terms and scores", _model), "text", "json")
     sub = command("setup", "scoring", "fetch what METEOR or SPICE needs")

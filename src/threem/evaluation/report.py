@@ -44,7 +44,7 @@ def write_report(path: Path, system: str, scores: Scores, data: Dataset, trainin
         curves=_curves(training) if training else [],
         saved_epoch=training and training.epoch,
         examples=examples,
-        photos={image: _thumbnail(file) for image, file in locate_photos(data, shown).items() if file},
+        photos={image: thumbnail(file) for image, file in locate_photos(data, shown).items() if file},
     )
     write_file(path, page)
 
@@ -75,11 +75,11 @@ def _curves(training: Provenance) -> list[Curve]:
     return curves
 
 
-def _thumbnail(file: Path) -> str | None:
+def thumbnail(file: Path, side: int = THUMBNAIL) -> str | None:
     try:
         image = load_photo(file)
     except PhotoError:
         return None
-    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    image.thumbnail((side, side))
     image.save(buffer := io.BytesIO(), "JPEG", quality=80)
     return base64.b64encode(buffer.getvalue()).decode()

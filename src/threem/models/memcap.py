@@ -146,5 +146,5 @@ class MemCap(Stepwise):
 
     def advance(self, encoded: Graph, word: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
         photo, gates, *old = carry
-        hidden = self.decoder(gates + self.decoder.from_word(word), Hidden(*old), encoded.nodes, photo)
+        hidden, _ = self.decoder(gates + self.decoder.from_word(word), Hidden(*old), encoded.nodes, photo)
         return hidden.h_lang, (photo, gates, *hidden)

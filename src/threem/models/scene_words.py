@@ -34,7 +34,9 @@ class SceneWords:
         A remark has room for few, and takes things before details. A description takes the start of the sentence.
         """
         words = [word for word in split_words(sentence.lower()) if word[0].isalpha() and len(word) > 1]
-        scores = {at: score for at, word in enumerate(words) if word not in words[:at] and (score := self.score(word)) > 0}
+        scores = {
+            at: score for at, word in enumerate(words) if word not in words[:at] and (score := self.score(word)) > 0
+        }
         kept = sorted(sorted(scores, key=lambda at: most < DESCRIPTIVE and scores[at] <= DETAIL)[:most])
         while len(scores) > len(kept) > 1 and scores[kept[-1]] <= DETAIL:  # cut off from the thing that it led to
             kept.pop()

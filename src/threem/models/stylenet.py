@@ -22,7 +22,8 @@ class StyleNet(Stepwise):
         self.s = nn.Parameter(torch.eye(factors).repeat(4, 1, 1))  # the factual style's
         # A style's S is kept as its difference from that, so it starts there, and follows as the shared parts move.
         self.s_change = nn.Parameter(torch.zeros(len(self.styled), 4, factors, factors))
-        self.u = nn.Parameter((2 * torch.rand(4, factors, config.hidden_size) - 1) * factors**-0.5)
+        self.u = nn.Parameter(torch.randn(4, factors, config.hidden_size) * factors**-0.5)
+        nn.init.normal_(self.v.weight, std=config.word_size**-0.5)  # so that an input keeps its size through all three
         self.w = nn.Linear(config.hidden_size, 4 * config.hidden_size)
         nn.init.ones_(self.w.bias.data.chunk(4)[1])  # the forget gate starts open, since the image is shown only once
 
@@ -50,7 +51,9 @@ class StyleNet(Stepwise):
     def begin(self, encoded: Tensor, photo: Tensor, style: Tensor) -> Carry:
         zero = encoded.new_zeros(len(photo), self.config.hidden_size)
         chosen = (style[:, None] == style.new_tensor(self.styled)).to(encoded.dtype)
-        return self.advance(encoded, encoded[photo], (zero, zero, chosen))[1]  # the image is the first input
+        # The image is the first input. It passes the factual S, since a style's own has learned to ignore noise there.
+        h, c, _ = self.advance(encoded, encoded[photo], (zero, zero, torch.zeros_like(chosen)))[1]
+        return h, c, chosen
 
     def advance(self, encoded: Tensor, word: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
         h, c, chosen = carry

@@ -56,8 +56,8 @@ class Branch(nn.Module):
     def remember(self, summary: Tensor, values: Tensor, present: Tensor) -> Memory:
         return Memory(self.from_summary(summary), wide(values), self.w_va(values), present)
 
-    def forward(self, gates: Tensor, old: Hidden, memory: Memory, photo: Tensor) -> Hidden:
-        """`gates` holds the summary's, the style's and the word's shares of [2]."""
+    def forward(self, gates: Tensor, old: Hidden, memory: Memory, photo: Tensor) -> tuple[Hidden, Tensor]:
+        """`gates` holds the summary's, the style's and the word's shares of [2]. Gives the attention weights too."""
         h_att, c_att = lstm(gates + self.from_state(torch.cat([old.h_lang, old.h_att], 1)), old.c_att)  # [2]
         a = self.w_a((memory.keys.index_select(0, photo) + self.w_ha(h_att)[:, None]).tanh())[..., 0]  # [3]
         present = memory.present[photo]
@@ -66,7 +66,7 @@ class Branch(nn.Module):
         places = photo[:, None] * a.shape[1] + torch.arange(a.shape[1], device=a.device)  # (R, N) into (P x N, F)
         attended = embedding_bag(places, memory.values.flatten(0, 1), per_sample_weights=alpha, mode="sum")  # [5]
         h_lang, c_lang = lstm(self.language(torch.cat([attended, h_att, old.h_lang], 1)), old.c_lang)  # [6]
-        return Hidden(h_att, c_att, h_lang, c_lang)
+        return Hidden(h_att, c_att, h_lang, c_lang), alpha
 
 
 class ThreeM(CaptionModel):
@@ -121,15 +121,16 @@ class ThreeM(CaptionModel):
         h, v_w = h[order.argsort()], torch.stack(cells, 1)[order.argsort()]  # (5P, words, F)
         return h.view(len(dense), -1), v_w.view(len(dense), -1, c.shape[1]), (dense != PAD).flatten(1)
 
-    def advance(self, state: "Decoder", from_words: list[Tensor]) -> tuple[Tensor, Hidden]:
+    def advance(self, state: "Decoder", from_words: list[Tensor]) -> tuple[Tensor, "Decoder"]:
         """One step of each branch from the same fused state, and their fusion."""
         parts = zip(self.branches, state.gates, from_words, state.memories, strict=True)
-        new = [branch(fixed + word, state.hidden, memory, state.photo) for branch, fixed, word, memory in parts]
+        steps = [branch(fixed + word, state.hidden, memory, state.photo) for branch, fixed, word, memory in parts]
+        new, attention = zip(*steps, strict=True)
         h_att, c_att, h_lang, c_lang = (torch.stack(each) for each in zip(*new, strict=True))  # (branches, R, H)
         # The paper is silent on the cells. Its authors' code sums them, which can double a cell at every step.
         fuse = torch.sum if self.config.cell_fusion == "sum" else torch.mean
         fused = Hidden(h_att.sum(0), fuse(c_att, 0), h_lang.sum(0), fuse(c_lang, 0))  # [7], [8]
-        return self.dropout(h_lang).sum(0), fused  # [9]
+        return self.dropout(h_lang).sum(0), replace(state, hidden=fused, attention=attention)  # [9]
 
     def start(self, encoded: list[Memory], photo: Tensor, style: Tensor) -> "Decoder":
         gates = [memory.gates.index_select(0, photo) for memory in encoded]
@@ -146,8 +147,7 @@ class ThreeM(CaptionModel):
         outputs = []
         for from_words in zip(*(branch.from_word(embedded).split(counts) for branch in self.branches), strict=True):
             state = state.select(slice(len(from_words[0])))  # the longest captions come first; drop those that ended
-            output, hidden = self.advance(state, list(from_words))
-            state = replace(state, hidden=hidden)
+            output, state = self.advance(state, list(from_words))
             outputs.append(output)
         logits: Tensor = self.output(torch.cat(outputs))
         return logits
@@ -162,11 +162,12 @@ class Decoder:
     photo: Tensor  # (R,)
     gates: list[Tensor]  # (R, 4H) a branch: the summary's and the style's shares of [2]
     hidden: Hidden
+    attention: tuple[Tensor, ...] = ()  # (R, N) a branch: [4] in the last step
 
-    def step(self, tokens: Tensor) -> tuple[Tensor, Self]:
+    def step(self, tokens: Tensor) -> tuple[Tensor, "Decoder"]:
         word = self.model.words(tokens)
-        output, hidden = self.model.advance(self, [branch.from_word(word) for branch in self.model.branches])
-        return wide(self.model.output(output)).log_softmax(1), replace(self, hidden=hidden)
+        output, state = self.model.advance(self, [branch.from_word(word) for branch in self.model.branches])
+        return wide(self.model.output(output)).log_softmax(1), state
 
     def select(self, rows: Tensor | slice) -> Self:
         hidden = Hidden(*(part[rows] for part in self.hidden))

@@ -70,6 +70,8 @@ class VisionLanguage(CaptionModel):
         """A style among several starts as its name, which the base may know. A lone one starts as the neutral style."""
         members, rows = self.members[-1], self._adapter(-1).styles.data
         for row, style in enumerate(members):
+            if any(style in earlier for earlier in self.members[:-1]):
+                continue  # it is refined, and starts as it is
             if len(members) == 1:
                 rows[row] = self._style_table()[self._describing].detach() - self._style_table()[PLAIN].detach()
             elif style < len(self.plan.styles) and (name := short_style(self.plan.styles[style])):
@@ -102,9 +104,9 @@ class VisionLanguage(CaptionModel):
                 if adapter.scene_words and not encoded.of_words:
                     words = encoded.words(adapter.scene_words)
                     if own.all():
-                        prefixes = words
+                        prefixes, prefix = words, photo
                     else:
-                        prefixes, prefix = prefixes + words, prefix + own * len(prefixes.lengths)
+                        prefixes, prefix = prefixes + words, torch.where(own, photo + len(prefixes.lengths), prefix)
         adjust = Voices(voices, torch.stack(rows, 1)) if voices else None
         return Decoder(self, Rows(self.language, prefixes, prefix), adjust, self._style_table()[style])
 

@@ -19,7 +19,7 @@ from threem.errors import ConfigError, DataError, ModelError, StyleError, first_
 from threem.evaluation.voice import VoiceReport, report_voice
 from threem.files import StrPath, check_writable
 from threem.presets import TEACHING, with_settings
-from threem.text.styles import FACTUAL, fold_style, matching_styles
+from threem.text.styles import FACTUAL, counterparts, find_style, fold_style, matching_styles
 from threem.text.vocabulary import Habit
 from threem.training.checkpoint import Checkpoint
 from threem.training.from_words import WordFeatures
@@ -66,10 +66,15 @@ def teach(
     checkpoint, name = Checkpoint(Path(output)), " ".join(style.split())
     check_writable(checkpoint.output / MANIFEST, overwrite=True)
     source = checkpoint.source(find_model(model))
-    _check_source(source.manifest, name)
+    name = _style_name(source.manifest, name)
     dataset = read_data(data, DataOptions(images, columns or {}, None, encoding)).announced()
     rows = as_written([row._replace(style=name) for row in _rows_of_style(dataset, name)])
     from_words = text_only or _has_no_photos(dataset, rows, named_folder=images is not None)
+    if any(bool(one.scene_words) != from_words for one in source.manifest.adapters if name in one.styles):
+        raise StyleError(
+            f"The model learned {name!r} {'with photos' if from_words else 'from sentences alone'}, and can refine it "
+            f"only in the same way. {'Give the photos' if from_words else 'Pass --text-only'}, or choose a new name."
+        )
     learn, held = _hold_out(dataset, rows)
     config = _config(source.manifest, settings or {}, len(learn))
     config = config.but(training=config.training.but(epochs=epochs, seed=seed))
@@ -102,7 +107,7 @@ def teach(
     return TeachingResult(checkpoint.output, name, len(learn), from_words, report, tuple(skipped))
 
 
-def _check_source(source: Manifest, name: str) -> None:
+def _style_name(source: Manifest, name: str) -> str:
     if source.config.arch != VLM:
         raise ModelError(
             f"A {source.config.arch} model knows only the words and photos that it was trained on, so a few examples "
@@ -115,13 +120,17 @@ def _check_source(source: Manifest, name: str) -> None:
         raise StyleError(
             "'factual' is the name of the neutral style, which others are pushed away from. Choose another."
         )
-    if taken := matching_styles(name, source.style_names):
-        raise StyleError(f"The model has the style {taken[0]!r} already. Choose another name, or start from -m base.")
+    taken = matching_styles(name, source.style_names)
+    if taken:
+        log.info("The model has the style %r already, so the examples refine it.", find_style(name, source.style_names))
+    return taken[0] if taken else name
 
 
 def _rows_of_style(dataset: Dataset, name: str) -> list[Row]:
     """Data in one style is the new style, whatever it calls itself."""
     chosen = dataset.styles if len(dataset.styles) == 1 else matching_styles(name, dataset.styles)
+    if not chosen:
+        chosen = list(counterparts(dataset.styles, [name]))
     if len(chosen) != 1:
         raise StyleError(
             f"{dataset.path} holds several styles ({first_few(dataset.styles)}). Name one of them with --style."
@@ -191,8 +200,8 @@ def _manifest(source: Model, config: Config, dataset: Dataset, learn: list[Row],
     decoding = config.decoding.but(strength=old.config.decoding.strength)
     manifest = Manifest(
         config=config.but(text=old.config.text, decoding=decoding),
-        styles=(*old.styles, style),
-        default_styles=(*old.handful, style.name),
+        styles=tuple(({one.name: one for one in old.styles} | {style.name: style}).values()),
+        default_styles=tuple(dict.fromkeys([*old.handful, style.name])),
         adapters=(*old.adapters, adapter),
         pooled_width=base.width,
         grid_width=base.width,

@@ -9,7 +9,8 @@ import json
 import re
 import shutil
 import zlib
-from collections.abc import Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +68,33 @@ class Shelf:
 
     def _path(self, digest: str) -> Path:
         return self.folder / digest[:2] / f"{digest}.safetensors"
+
+
+MakeShelf = Callable[[str, Mapping[str, object]], Shelf]
+
+
+class Recent:
+    """The last few entries, in memory alone. A server keeps nothing of a photo on disk."""
+
+    def __init__(self, size: int = 256) -> None:
+        self.entries, self.size = OrderedDict[Path, Entry](), size
+
+    def shelf(self, kind: str, settings: Mapping[str, object]) -> Shelf:
+        return _RecentShelf(kind, settings, self)
+
+
+class _RecentShelf(Shelf):
+    def __init__(self, kind: str, settings: Mapping[str, object], recent: Recent) -> None:
+        super().__init__(kind, settings)
+        self._recent = recent
+
+    def get(self, digest: str) -> Entry | None:
+        return self._recent.entries.get(self._path(digest))
+
+    def put(self, digest: str, entry: Entry) -> None:
+        self._recent.entries[self._path(digest)] = {name: array.copy() for name, array in entry.items()}
+        if len(self._recent.entries) > self._recent.size:
+            self._recent.entries.popitem(last=False)
 
 
 def _checksum(entry: Entry) -> str:

@@ -14,7 +14,7 @@ from threem.errors import ModelError, PhotoError
 from threem.runtime import Runtime
 from threem.vision import dense, smolvlm
 from threem.vision.backbone import Backbone, pin_backbone
-from threem.vision.cache import Entry, Shelf
+from threem.vision.cache import Entry, MakeShelf, Shelf
 from threem.vision.features import PhotoFeatures
 from threem.vision.photos import LOADER_VERSION, Photo, load_photo, photo_digest
 from threem.vision.tower import Tower
@@ -27,7 +27,9 @@ BATCH = {"cpu": 16, "cuda": 64}  # photos; enough rows to keep the describer's l
 class Extractor:
     """Makes the parts that `visual` and `text` ask for. `config` is the given settings, pinned."""
 
-    def __init__(self, config: Config, runtime: Runtime, *, visual: bool = True, text: bool = True) -> None:
+    def __init__(
+        self, config: Config, runtime: Runtime, *, visual: bool = True, text: bool = True, shelf: MakeShelf = Shelf
+    ) -> None:
         features, visual = config.features, visual and config.model.use_visual
         if visual and features.backbone is None:
             raise ModelError(
@@ -48,9 +50,19 @@ class Extractor:
 
         common = {"loader": LOADER_VERSION, "precision": runtime.precision}
         of_describer = {"describer", "describer_revision"}
-        self._visual = Shelf("backbone", common | features.model_dump(exclude=of_describer))
-        self._tokens = Shelf("tokens", common | features.model_dump(include=of_describer))
-        self._dense = Shelf("dense", common | features.model_dump(include=of_describer) | dense.RECIPE)
+        self._visual = shelf("backbone", common | features.model_dump(exclude=of_describer))
+        self._tokens = shelf("tokens", common | features.model_dump(include=of_describer))
+        self._dense = shelf("dense", common | features.model_dump(include=of_describer) | dense.RECIPE)
+
+    def load(self) -> None:
+        """Load the networks now, and not for the first photo."""
+        needs = {
+            "_backbone": self._use_backbone,
+            "_tower": self._use_tokens or self._use_dense,
+            "_describer": self._use_dense,
+        }
+        for network in filter(needs.get, needs):
+            getattr(self, network)
 
     def cached(self, digest: str) -> PhotoFeatures | None:
         entries = {shelf: shelf.get(digest) for shelf in self._shelves()}
@@ -134,7 +146,7 @@ class Extractor:
 
     @cached_property
     def _tower(self) -> Tower:
-        return self._runtime.tuned(smolvlm.open_describer(self.config).tower())
+        return smolvlm.open_describer(self.config).tower(self._runtime)
 
     @cached_property
     def _describer(self) -> dense.Describer:

@@ -5,6 +5,7 @@ import io
 import os
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -66,17 +67,31 @@ def photo_digest(photo: Photo) -> str:
 
 
 def load_photo(photo: Photo) -> Image.Image:
+    with _opened(photo, MAX_PIXELS) as image:
+        if image is not photo:
+            image.draft(None, (WORKING_SIDE, WORKING_SIDE))
+        return _as_rgb(image)
+
+
+def check_photo(photo: Photo, pixels: int) -> None:
+    """Refuse, from its header alone, what is no photo or has too many pixels."""
+    with _opened(photo, pixels):
+        pass
+
+
+@contextmanager
+def _opened(photo: Photo, pixels: int) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # odd EXIF blocks, and Pillow's own notice of large images
             if isinstance(photo, Image.Image):
-                return _as_rgb(photo)
+                yield photo
+                return
             with Image.open(io.BytesIO(photo) if isinstance(photo, bytes) else photo, formats=FORMATS) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    raise ValueError(f"{image.width}x{image.height} is over the limit of {MAX_PIXELS:,} pixels")
-                image.draft(None, (WORKING_SIDE, WORKING_SIDE))
-                return _as_rgb(image)
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
+                if image.width * image.height > pixels:
+                    raise ValueError(f"{image.width}x{image.height} is over the limit of {pixels:,} pixels")
+                yield image
+    except Exception as error:  # a damaged file gets nearly any error out of one decoder or another
         raise _unreadable(photo, error) from error
 
 

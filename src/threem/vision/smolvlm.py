@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import safetensors
@@ -33,7 +34,7 @@ class SmolVLM:
 
     def __init__(self, name: str, revision: str | None) -> None:
         self.name, self.folder = name, fetch(name, FILES, revision)
-        self.revision = self.folder.name
+        self.revision, self._towers = self.folder.name, WeakValueDictionary[Runtime, Tower]()
         try:
             self.config: dict[str, Any] = json.loads((self.folder / "config.json").read_bytes())
         except ValueError as error:
@@ -60,8 +61,10 @@ class SmolVLM:
         ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids
         return ids
 
-    def tower(self) -> Tower:
-        return Tower(self.config, self._weights())
+    def tower(self, runtime: Runtime) -> Tower:
+        """Models on one base share it."""
+        tower = self._towers.get(runtime) or runtime.tuned(Tower(self.config, self._weights()))
+        return self._towers.setdefault(runtime, tower)
 
     def language(self) -> Llama:
         return Llama(self.config["text_config"], self._weights())

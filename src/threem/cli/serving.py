@@ -1,0 +1,13 @@
+"""`serve`."""
+
+import os
+from argparse import Namespace
+from contextlib import suppress
+
+from threem.serving import server
+
+
+def serve(args: Namespace) -> None:
+    with suppress(KeyboardInterrupt):  # the usual way to stop
+        token = args.token or os.environ.get("THREEM_TOKEN")
+        server.serve(args.model, args.host, args.port, token, args.device, args.precision)

@@ -1,0 +1,164 @@
+"""The routes."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, FastAPI, File, Form, HTTPException, Query, Request, Security, UploadFile
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
+
+from threem.bundle.manifest import Manifest
+from threem.errors import InputError, ModelError, SetupError, suggest
+from threem.serving.attention import Attention, has_attention
+from threem.serving.batcher import Answer, Ask, Batcher
+from threem.serving.guard import Guard
+from threem.serving.limits import Limits
+from threem.text.styles import find_style
+from threem.version import __version__
+from threem.vision.photos import check_photo
+
+PAGE = Path(__file__).parent / "page"
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Written(BaseModel):
+    style: str
+    caption: str
+    logprob: float
+    finished: bool
+    attention: Attention | None = None
+
+
+class Captions(BaseModel):
+    captions: list[Written]
+
+
+class Styles(BaseModel):
+    model: str
+    styles: list[str]
+    default_styles: list[str]
+    strength: float | None  # None: the model has no neutral style to push away from
+    has_attention: bool
+
+
+class Models(BaseModel):
+    models: list[str]  # the first is the default
+
+
+class Health(BaseModel):
+    status: str = "ok"
+
+
+def _problems(**meanings: str) -> dict[int | str, dict[str, Any]]:
+    return {int(code.lstrip("_")): {"model": Problem, "description": text} for code, text in meanings.items()}
+
+
+def create_app(batcher: Batcher, *, local: bool, token: str | None, limits: Limits) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with batcher.running():
+            yield
+
+    # The interactive docs would load scripts from the network.
+    app = FastAPI(title="threem", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.add_middleware(Guard, local=local, token=token, limits=limits)
+    app.include_router(_api(batcher, limits), dependencies=[Security(HTTPBearer(auto_error=False))] if token else [])
+    app.mount("/page", StaticFiles(directory=PAGE))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(PAGE / "index.html")
+
+    @app.get("/healthz", operation_id="health")
+    async def health() -> Health:
+        return Health()
+
+    @app.exception_handler(InputError)
+    async def bad_input(_: Request, error: InputError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 424 if isinstance(error, ModelError | SetupError) else 422)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        return JSONResponse({"detail": " ".join(f"{one['loc'][1:2][0]}: {one['msg']}." for one in error.errors())}, 422)
+
+    return app
+
+
+def _api(batcher: Batcher, limits: Limits) -> APIRouter:
+    anywhere = _problems(_401="The token is lacking or wrong", _403="A foreign Host or Origin")
+    router, unknown = APIRouter(prefix="/v1", responses=anywhere), _problems(_404="No such model", _422="Bad input")
+    of_captions = _problems(
+        _400="The body is not a readable form",
+        _408="The upload stalled",
+        _413="The upload is too large",
+        _424="The model could not be loaded or downloaded",
+        _503="The queue is full; see Retry-After",
+    )
+
+    def find(name: str | None) -> tuple[str, Manifest]:
+        """Only the models that the server was started with. A request never names a path."""
+        if name and name not in batcher.manifests:
+            raise HTTPException(404, f"There is no model {name[:100]!r} here. {suggest(name[:100], batcher.manifests)}")
+        return name or batcher.default, batcher.manifests[name or batcher.default]
+
+    @router.get("/models", operation_id="models")
+    async def models() -> Models:
+        return Models(models=list(batcher.manifests))
+
+    @router.get("/styles", operation_id="styles", responses=unknown)
+    async def styles(model: Annotated[str | None, Query()] = None) -> Styles:
+        name, manifest = find(model)
+        return Styles(
+            model=name,
+            styles=manifest.style_names,
+            default_styles=manifest.handful,
+            strength=manifest.config.decoding.strength if manifest.has_neutral else None,
+            has_attention=has_attention(manifest),
+        )
+
+    @router.post(
+        "/captions", operation_id="captions", responses=unknown | of_captions, response_model_exclude_none=True
+    )
+    async def captions(
+        request: Request,
+        image: Annotated[
+            UploadFile, File(description=f"At most {limits.upload_bytes:,} bytes and {limits.pixels:,} pixels")
+        ],
+        style: Annotated[list[str], Form(default_factory=list, max_length=limits.styles)],
+        model: Annotated[str | None, Form()] = None,
+        strength: Annotated[float | None, Form(ge=0, le=20, allow_inf_nan=False)] = None,
+        sample: Annotated[bool | None, Form(description="Draw a caption at random")] = None,
+        seed: Annotated[int | None, Form(ge=0, lt=2**32)] = None,
+        explain: Annotated[bool, Form(description="Add a 3M model's attention")] = False,
+    ) -> Captions:
+        name, manifest = find(model)
+        names = list(dict.fromkeys(find_style(one[:200], manifest.style_names) for one in style)) or manifest.handful
+        photo = await image.read()
+        await run_in_threadpool(check_photo, photo, limits.pixels)
+        decoding = (("strength", strength), ("sample", sample), ("seed", seed))
+        answer = await _unless_gone(
+            request, asyncio.wrap_future(batcher.submit(Ask(name, photo, names, decoding, explain)))
+        )
+        return Captions(captions=[Written(**one.as_record(), attention=attention) for one, attention in answer])
+
+    return router
+
+
+async def _unless_gone(request: Request, answer: asyncio.Future[Answer]) -> Answer:
+    """A client that hangs up gives its place in the queue back."""
+    gone = asyncio.ensure_future(request.receive())
+    await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
+    gone.cancel()
+    if answer.cancel():
+        raise HTTPException(408, "The client hung up.")
+    return answer.result()

@@ -1,0 +1,43 @@
+"""`threem caption --explain`: the page's view of attention, as one file that needs nothing else."""
+
+import base64
+import hashlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from threem.captioner import Caption, Captioner
+from threem.errors import ConfigError, PhotoError
+from threem.evaluation.report import thumbnail
+from threem.files import write_file
+from threem.serving.attention import attention_of, has_attention
+
+PAGE = Path(__file__).parent / "page"
+MOST_PHOTOS = 200
+
+
+class Explanation:
+    def __init__(self, captioner: Captioner, photos: int) -> None:
+        if not has_attention(captioner.manifest):
+            raise ConfigError("--explain shows a 3M model's attention. Name one, such as -m flickrstyle-3m.")
+        if photos > MOST_PHOTOS:
+            raise ConfigError(f"--explain puts at most {MOST_PHOTOS} photos in one page, and these are {photos:,}.")
+        self._captioner, self._photos = captioner, list[dict[str, Any]]()
+
+    def add(self, captions: list[Caption]) -> None:
+        """One photo's captions."""
+        path = Path(captions[0].image or "")
+        [features] = self._captioner.extractor.extract([path])
+        if isinstance(features, PhotoError):
+            raise features
+        looks = [(one, attention_of(self._captioner, features, one)) for one in captions]
+        shown = [{"style": one.style, "attention": look and asdict(look)} for one, look in looks]
+        self._photos.append({"name": str(path), "jpeg": thumbnail(path, 640), "captions": shown})
+
+    def write(self, path: Path) -> None:
+        script = "".join((PAGE / name).read_text(encoding="utf-8") for name in ("dom.js", "attention.js", "explain.js"))
+        pages = jinja2.Environment(loader=jinja2.FileSystemLoader(PAGE), autoescape=True)
+        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+        write_file(path, pages.get_template("explain.html").render(photos=self._photos, script=script, digest=digest))
