@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from tiny_base import make_base
 from toy import TINY, make_toy
 
 import threem
@@ -73,3 +74,15 @@ def run(capsys):
         return Outcome(main([str(argument) for argument in arguments]), *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def base(tmp_path_factory):
+    return str(make_base(tmp_path_factory.mktemp("base")))
+
+
+@pytest.fixture(scope="session")
+def seeing_model(toy, base, tmp_path_factory):
+    """A 3M that reads raw photos in no time, because its describer is the tiny base."""
+    settings = TINY | {"describer": base, "backbone": "describer"}
+    return threem.train(toy.table, tmp_path_factory.mktemp("seeing"), epochs=8, settings=settings).path

@@ -6,7 +6,6 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from tiny_base import make_base
 from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 from toy import COLOURS, make_toy
 
@@ -26,11 +25,6 @@ VOICES = {"factual": "A {} dog is standing here.", "butler": "Madam, the {} dog 
 PIRATE = "Ahoy, a {} dog on deck! 🦜 #Arr"
 FP32 = Runtime.choose("cpu", "fp32")
 QUICKLY = {"epochs": 12, "settings": {"learning_rate": 0.01}}
-
-
-@pytest.fixture(scope="module")
-def base(tmp_path_factory):
-    return str(make_base(tmp_path_factory.mktemp("base")))
 
 
 @pytest.fixture(scope="module")
