@@ -19,6 +19,7 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
         folder.mkdir()
         photos = [shutil.copy(path, folder) for path in list(photos_under(args.photos))[: args.count]]
         ours = (*THREEM, "caption", "--device", runtime.device, "--precision", runtime.precision)
+        ours += ("--model", args.model) if args.model else ()
         process(*ours, photos[0])  # downloads the base, and fills the disk cache for both sides
 
         greedy = process(*ours, folder, "--beam", 1, "--strength", 1)

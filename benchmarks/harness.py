@@ -1,6 +1,9 @@
 """What the benchmarks share: timing in this process or another, and a row of the table."""
 
+import itertools
 import os
+import random
+import string
 import subprocess
 import sys
 import tempfile
@@ -13,6 +16,13 @@ from typing import NamedTuple
 import torch
 
 THREEM = (sys.executable, "-m", "threem")
+# A child's peak memory counts its parent's, so a small process stands between us.
+WATCH = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Result(NamedTuple):
@@ -36,16 +46,15 @@ class Usage(NamedTuple):
 
 def process(*command: object, env: Mapping[str, object] | None = None) -> Usage:
     """A whole process, start-up included. It gets an empty feature cache unless `env` names one."""
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as errors:
+    with tempfile.TemporaryDirectory() as scratch:
         variables = os.environ | {"THREEM_CACHE": scratch} | {key: str(value) for key, value in (env or {}).items()}
-        began = time.perf_counter()
-        child = subprocess.Popen(list(map(str, command)), env=variables, stdout=subprocess.DEVNULL, stderr=errors)
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds, child.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            errors.seek(0)
-            raise RuntimeError(f"{command} failed:\n{errors.read().decode()[-2000:]}")
-    return Usage(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
+        done = subprocess.run(
+            [sys.executable, "-c", WATCH, *map(str, command)], env=variables, capture_output=True, text=True
+        )
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr[-2000:]}")
+    seconds, peak = map(float, done.stdout.split())
+    return Usage(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9)
 
 
 def timed(work: Callable[[], object], repeats: int = 1) -> float:
@@ -71,3 +80,14 @@ def machine(device: torch.device) -> str:
     )
     name = f"{lines.get('model name', 'CPU')} (family {lines.get('cpu family')}, model {lines.get('model')})"
     return f"{name}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+
+
+def sentences(count: int) -> list[str]:
+    """Made-up captions of 8 to 14 words, whose words follow Zipf's law as real ones do."""
+    dice = random.Random(0)
+    words = ["".join(dice.choices(string.ascii_lowercase, k=2 + rank.bit_length() // 2)) for rank in range(8000)]
+    weights = list(itertools.accumulate(1 / rank for rank in range(1, len(words) + 1)))
+    return [
+        " ".join(dice.choices(words, cum_weights=weights, k=dice.randint(8, 14))).capitalize() + "."
+        for _ in range(count)
+    ]

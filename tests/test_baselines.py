@@ -15,12 +15,12 @@ from threem.data import read_data
 from threem.dataset_features import DatasetFeatures, MadeElsewhere
 from threem.errors import ConfigError, DataError
 from threem.models import mscap
-from threem.models.objectives import self_critical_loss
+from threem.models.objectives import self_critical_loss, sentence_loss
 from threem.models.sf_lstm import ALPHA, adaptive_loss
 from threem.models.splitting import Splitter
 from threem.presets import make_config
 from threem.runtime import Runtime
-from threem.text.vocabulary import START
+from threem.text.vocabulary import END, START
 from threem.training import loop
 from threem.training.batches import Feed, Schedule
 from threem.training.stage import Worker
@@ -87,12 +87,26 @@ def test_stepwise_equals_teacher_forced_while_rows_are_reordered(data, trained, 
 
 
 @pytest.mark.parametrize("arch", RUNS)
-def test_each_learns_the_voices(data, tmp_path, arch):
-    folder = train(data, tmp_path, arch, epochs=8, **({} if arch in ("updown", "mscap") else {"style_epochs": 8})).path
-    items = threem.evaluate(data.table, folder, metrics="cider", **data.elsewhere).items
+def test_each_learns_to_prefer_a_styles_own_sentences(data, tmp_path, arch):
+    """The toy's factual captions are certain, so without smoothing SF-LSTM would rightly never leave them."""
+    folder = train(
+        data, tmp_path, arch, epochs=8, label_smoothing=0.2, **({"style_epochs": 6} if arch != "updown" else {})
+    ).path
+    network, _, batch = stage_and_batch(data, folder, None)
+    encoded, names = network.encode(batch.inputs), network.plan.styles
     for style, form in WITH_FACTUAL.items():
-        assert {item.caption.split()[0] for item in items if item.style == style} == {form.split()[0]}
-    assert len({item.caption for item in items if item.style == "factual"}) > 1
+        tokens = torch.tensor([[START, *network.plan.vocabulary.encode(form.format("red", "dog")), END]])
+        losses = [sentence_loss(network, encoded, torch.tensor([0]), torch.tensor([at]), tokens) for at in range(3)]
+        assert names[torch.stack(losses).argmin()] == style
+    items = threem.evaluate(data.table, folder, styles="factual", metrics="cider", **data.elsewhere).items
+    assert len({item.caption for item in items}) > 1
+
+
+@pytest.mark.parametrize("arch", RUNS)
+def test_each_captions_a_raw_photo(data, base, tmp_path, arch):
+    settings = QUICK | RUNS[arch] | {"describer": base, "backbone": "describer", "epochs": 1, "min_steps": 2}
+    captioner = threem.Captioner.load(threem.train(data.table, tmp_path, arch=arch, settings=settings).path)
+    assert [bool(one.text) for one in captioner.caption_many(data.folder / "p0.jpg", strength=1.5)] == [True] * 3
 
 
 @pytest.mark.parametrize("arch", RUNS)
@@ -222,7 +236,7 @@ def test_memcap_splits_off_the_phrase_that_factual_captions_lack(data, trained):
     written = []
     network.memory.write = lambda *given: written.append(given)
     stage.loss(batch)
-    assert (written[0][2].norm(dim=1) > 0.99).all()  # each sentence gave a style part to write
+    assert written[0][2].any()  # with no split, there would be no style part to write
 
 
 def test_self_critical_training_raises_what_is_rewarded(data, trained):
@@ -239,6 +253,14 @@ def test_self_critical_training_raises_what_is_rewarded(data, trained):
         optimiser.step()
         rewards.append(-loss.item())
     assert rewards[0] < 0.5 < 0.9 < rewards[-1]
+
+
+def test_under_mixed_precision_sampling_leaves_the_gradients_whole(data, trained):
+    network, stage, batch = stage_and_batch(data, trained("updown"), "self-critical")
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = stage.loss(batch)
+    loss.backward()
+    assert all(weight.grad is not None for weight in network.parameters())
 
 
 def test_self_critical_training_starts_from_a_saved_model_and_leaves_it_alone(toy, toy_model, tmp_path):

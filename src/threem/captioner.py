@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,6 +29,8 @@ from threem.vision.cache import MakeShelf, Shelf
 from threem.vision.extractor import Extractor
 from threem.vision.features import PhotoFeatures
 from threem.vision.photos import PHOTO_TYPES, Photo, photo_name, photos_under
+
+log = logging.getLogger(__name__)
 
 ROWS = {"cpu": 256, "cuda": 2048}  # beams in one search
 
@@ -124,6 +127,8 @@ class Captioner:
         options = self.manifest.config.decoding.but(**changes)
         if changes.get("temperature") and not options.sample:
             raise ConfigError("temperature applies to sampling only; add --sample.")
+        if changes.get("seed") is not None and not options.sample:
+            log.warning("The seed applies to sampling only, and this search is not random. --sample draws captions.")
         if changes.get("strength") not in (None, 1) and not self.manifest.has_neutral:
             raise ConfigError("This model has no neutral style to push away from, so its strength is always 1.")
         lexicon_of(self.model.vocabulary, options.ban)

@@ -17,10 +17,10 @@ from threem.errors import DataError, PhotoError, first_few
 from threem.files import StrPath
 from threem.runtime import Runtime
 from threem.vision.cache import check_cache_writable
+from threem.vision.digests import Digests
 from threem.vision.extractor import Extractor
 from threem.vision.feature_files import FeatureFiles, load_features
 from threem.vision.features import PhotoFeatures
-from threem.vision.photos import photo_digest
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class DatasetFeatures:
         features = given.features if config.model.use_visual else None
         dense_captions = given.dense_captions if config.model.use_text else None
         visual, text = config.model.use_visual and not features, config.model.use_text and not dense_captions
-        self.prepared = False
+        self._data, self.prepared = data.path, False
         self.skipped: list[str] = []
         self._paths: dict[str, Path] = {}
         if visual or text:
@@ -53,16 +53,17 @@ class DatasetFeatures:
 
     def prepare(self, share: slice | None = None) -> None:
         """Fill the cache. A photo that cannot be read is named, and moves from `images` to `skipped`."""
-        lacking, self.prepared = [], share is None
+        lacking, digests, self.prepared = [], Digests(self._data), share is None
         paths = [(image, self._paths[image]) for image in self.images if self._paths][share or slice(None)]
         for done, (image, path) in enumerate(paths, 1):
             try:
-                self._digests[image] = photo_digest(path)
-                if self._extractor.cached(self._digests[image]) is None:
+                self._digests[image] = digests.of(image, path)
+                if not self._extractor.has(self._digests[image]):
                     lacking.append(image)
             except PhotoError as error:
                 self._skip(image, error)
             progress.report("Checking the cache", done, len(paths))
+        digests.save()
         if lacking:
             check_cache_writable()
             log.info(
@@ -74,8 +75,11 @@ class DatasetFeatures:
             for image, result in zip(batch, self._extractor.extract([self._paths[one] for one in batch]), strict=True):
                 if isinstance(result, PhotoError):
                     self._skip(image, result)
-                elif self._extractor.cached(self._digests[image]) is None:
-                    raise OSError("The feature cache does not keep what is written to it. Is its disk full?")
+                elif not self._extractor.has(self._digests[image]):
+                    raise OSError(
+                        "The feature cache does not keep what is written to it. Is its disk full? What it holds is "
+                        "kept: make room, or move it with THREEM_CACHE, and run the same command again."
+                    )
             progress.report("Extracting", start + len(batch), len(lacking))
         skipped = set(self.skipped)
         self.images = [image for image in self.images if image not in skipped]

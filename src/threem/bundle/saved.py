@@ -53,7 +53,7 @@ class Model:
             with torch.device("meta"):  # no time or random numbers are spent on weights that are about to be replaced
                 model = cls.untrained(manifest, vocabulary)
             model.network.load_state_dict(from_int8(tensors), assign=True)
-        except RuntimeError as error:
+        except (RuntimeError, ValueError, TypeError) as error:
             raise ModelError(f"{folder / WEIGHTS} does not fit {MANIFEST}: {error}") from error
         model.network.eval()
         return model

@@ -92,6 +92,6 @@ def _output(args: Namespace, captioner: "Captioner", styles: list[str], photos: 
         log.warning("Several photos get the same image_id, and only file_name tells them apart: %s.", first_few(shared))
     if args.output in (None, "-"):
         return Stream(FORMATS[name])
-    options = captioner.decoding(**picked(args, *DECODING))
-    settings = json.dumps([name, styles, options.model_dump(), captioner.manifest.model_dump(mode="json")])
+    options = picked(args, *DECODING)
+    settings = json.dumps([name, styles, options, captioner.manifest.model_dump(mode="json")])
     return File(FORMATS[name], Path(args.output), hashlib.sha256(settings.encode()).hexdigest(), args.overwrite)

@@ -25,6 +25,8 @@ def read_data(path: StrPath, options: DataOptions | None = None, *, keep_empty: 
         raise DataError(f"{source.path} does not exist.")
     found = _read_folder(source) if source.path.is_dir() else _first(FILE_READERS, source)
     assert found, "the last reader of files takes any text"
+    if source.options.columns and found.format not in ("table", "imagefolder"):
+        source.notes.append(f"--column is for tables, and {source.path.name} is read as {found.format} data.")
     rows = [_tidy(source, row) for row in found.rows]
     empty = [row.image for row in rows if not row.caption]
     if empty and not keep_empty:

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import json
 import re
 import zlib
@@ -14,6 +15,7 @@ from threem.data.records import DataOptions, Dataset, Row
 from threem.errors import DataError
 
 MAX_BYTES = 2**30
+MAX_NESTING = 100
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -43,17 +45,24 @@ class Source:
 
     @cached_property
     def bytes(self) -> bytes:
+        """What is too large is found without holding it: a file by its size, and a packed one by unpacking it twice."""
         try:
-            too_large = self.path.stat().st_size > MAX_BYTES
-            content = b"" if too_large else self.path.read_bytes()
+            size = self.path.stat().st_size
+            with self.path.open("rb") as file:
+                content = b"" if size > MAX_BYTES else file.read(size or MAX_BYTES + 1)  # a pipe has no size
+            size = max(size, len(content))
             if content.startswith(b"\x1f\x8b"):
-                with gzip.open(self.path) as packed:
-                    content = packed.read(MAX_BYTES + 1)
+                with gzip.open(io.BytesIO(content)) as packed:
+                    size = packed.seek(MAX_BYTES + 1)
+                content = b"" if size > MAX_BYTES else gzip.decompress(content)
         except (OSError, EOFError, zlib.error) as error:
             raise DataError(f"Cannot read {self.path}: {getattr(error, 'strerror', None) or error}.") from error
-        if too_large or len(content) > MAX_BYTES:
-            raise self.error(f"it is over the limit of {MAX_BYTES >> 20:,} MB for one file.")
+        self.check_size(size)
         return content
+
+    def check_size(self, size: int) -> None:
+        if size > MAX_BYTES:
+            raise self.error(f"it is over the limit of {MAX_BYTES >> 20:,} MB for one file, unpacked.")
 
     @cached_property
     def text(self) -> str:
@@ -82,13 +91,13 @@ class Source:
             return None
         try:
             try:
-                return json.loads(self.text)
+                return _shallow(json.loads(self.text))
             except json.JSONDecodeError as error:
                 if error.msg != "Extra data":
                     raise
-            return [self._json_line(line, number) for number, line in enumerate(self.lines, 1) if line.strip()]
+            return _shallow([self._json_line(line, at) for at, line in enumerate(self.lines, 1) if line.strip()])
         except RecursionError:
-            raise self.error("its JSON is nested too deeply.") from None
+            raise self.error(f"its JSON is nested too deeply: the limit is {MAX_NESTING} levels.") from None
         except ValueError as error:
             raise self.error(f"it is not valid JSON: {error}.") from error
 
@@ -113,6 +122,16 @@ class Source:
                 lines.append(line.decode("cp1252"))
         self.notes.append(f"{self.path.name} is not UTF-8 and was read as Windows-1252; --encoding names another.")
         return "".join(lines)
+
+
+def _shallow(value: Any) -> Any:
+    """The parser's own limit depends on the version of Python."""
+    level = [value]
+    for _ in range(MAX_NESTING):
+        inside = (one for each in level for one in (each.values() if isinstance(each, dict) else each))
+        if not (level := [one for one in inside if type(one) in (dict, list)]):
+            return value
+    raise RecursionError
 
 
 def _wide_encoding(content: bytes) -> str | None:

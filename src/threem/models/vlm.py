@@ -5,6 +5,7 @@ A *shared* adapter changes the whole language model, and is merged into it befor
 cannot change another. A voice learned from sentences alone reads the photo's scene words in place of its tokens.
 """
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -34,6 +35,7 @@ BEFORE_WORDS = "<|im_start|>User: Write about a photo of:"
 AFTER_WORDS = f"{END_OF_TURN}\nAssistant:"
 PLAIN = -1  # as a style: no adapter's
 DESCRIPTION = 20  # words, at most, that scene words are taken from
+KNOWN_BYTES = 10**9
 CPU_PHOTOS, CPU_ROWS = 8, 16  # in one training pass: the first bounds its memory, and the second its padding
 
 
@@ -64,6 +66,9 @@ class VisionLanguage(CaptionModel):
         runtime.tuned(language, pack=not (shared and learns))
         if shared and learns:
             shared.train_inside(language)
+        self._known: dict[bytes, Prefixes] | None = None
+        if training and runtime.device.type == "cpu" and not self.plan.adapters[-1].shared:
+            self._known = {}
         vars(self)["language"] = language  # not a submodule, so neither saved nor trained
 
     def calibrate(self, inputs: Inputs) -> None:
@@ -87,7 +92,19 @@ class VisionLanguage(CaptionModel):
             return Scene(self, self.read_words(hints), of_words=True)
         before, after = self._embed(BEFORE_PHOTO), self._embed(AFTER_PHOTO)[:-2]
         parts = [before.expand(len(inputs.grid), -1, -1), inputs.grid, after.expand(len(inputs.grid), -1, -1)]
-        return Scene(self, self.language.read(torch.cat(parts, 1)))
+        prompts = torch.cat(parts, 1)
+        return Scene(
+            self, self.language.read(prompts) if self._known is None else Prefixes.joined(map(self._recall, prompts))
+        )
+
+    def _recall(self, prompt: Tensor) -> Prefixes:
+        """A voice cannot change the prefix, so later epochs reuse it. Read alone, it is the same after a resume."""
+        assert self._known is not None
+        key = hashlib.sha256(prompt.numpy().tobytes()).digest()
+        prefix = self._known.get(key) or self.language.read(prompt[None])
+        if len(self._known) * sum(part.nbytes for pair in prefix.pairs for part in pair) < KNOWN_BYTES:
+            self._known[key] = prefix
+        return prefix
 
     def read_words(self, hints: list[list[int]]) -> Prefixes:
         before, after = self.base.ids(BEFORE_WORDS), self.base.ids(AFTER_WORDS)[:-2]
@@ -106,7 +123,10 @@ class VisionLanguage(CaptionModel):
                     if own.all():
                         prefixes, prefix = words, photo
                     else:
-                        prefixes, prefix = prefixes + words, torch.where(own, photo + len(prefixes.lengths), prefix)
+                        prefixes, prefix = (
+                            Prefixes.joined([prefixes, words]),
+                            torch.where(own, photo + len(prefixes.lengths), prefix),
+                        )
         adjust = Voices(voices, torch.stack(rows, 1)) if voices else None
         return Decoder(self, Rows(self.language, prefixes, prefix), adjust, self._style_table()[style])
 

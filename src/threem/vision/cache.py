@@ -6,6 +6,7 @@ leaves no half entry, and a damaged entry reads as missing and is made again.
 
 import hashlib
 import json
+import os
 import re
 import shutil
 import zlib
@@ -53,7 +54,11 @@ class Shelf:
         key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
         self.folder = features_folder() / f"{kind}-{key[:16]}"
 
+    def has(self, digest: str) -> bool:
+        return os.path.exists(self._path(digest))
+
     def get(self, digest: str) -> Entry | None:
+        """The file is mapped into memory, and only for as long as it takes to check and copy it."""
         try:
             with safetensors.safe_open(self._path(digest), "numpy") as file:
                 entry = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
@@ -64,10 +69,10 @@ class Shelf:
 
     def put(self, digest: str, entry: Entry) -> None:
         entry = {name: np.ascontiguousarray(array) for name, array in entry.items()}
-        write_file(self._path(digest), safetensors.numpy.save(entry, {"crc32": _checksum(entry)}), durable=False)
+        write_file(Path(self._path(digest)), safetensors.numpy.save(entry, {"crc32": _checksum(entry)}), durable=False)
 
-    def _path(self, digest: str) -> Path:
-        return self.folder / digest[:2] / f"{digest}.safetensors"
+    def _path(self, digest: str) -> str:
+        return f"{self.folder}/{digest[:2]}/{digest}.safetensors"
 
 
 MakeShelf = Callable[[str, Mapping[str, object]], Shelf]
@@ -77,7 +82,7 @@ class Recent:
     """The last few entries, in memory alone. A server keeps nothing of a photo on disk."""
 
     def __init__(self, size: int = 256) -> None:
-        self.entries, self.size = OrderedDict[Path, Entry](), size
+        self.entries, self.size = OrderedDict[str, Entry](), size
 
     def shelf(self, kind: str, settings: Mapping[str, object]) -> Shelf:
         return _RecentShelf(kind, settings, self)

@@ -64,6 +64,10 @@ class Extractor:
         for network in filter(needs.get, needs):
             getattr(self, network)
 
+    def has(self, digest: str) -> bool:
+        """It reads nothing. An entry that turns out damaged is made again when it is used."""
+        return all(shelf.has(digest) for shelf in self._shelves())
+
     def cached(self, digest: str) -> PhotoFeatures | None:
         entries = {shelf: shelf.get(digest) for shelf in self._shelves()}
         whole = {shelf: entry for shelf, entry in entries.items() if entry is not None}

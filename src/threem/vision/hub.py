@@ -5,12 +5,14 @@ import logging
 import re
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import HfApi, snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 from threem.errors import SetupError
 
 log = logging.getLogger(__name__)
+
+PATIENCE = 6  # seconds
 
 
 def fetch(repository: str, files: list[str], revision: str | None = None) -> Path:
@@ -48,6 +50,7 @@ def _holds(folder: Path, files: list[str]) -> bool:
 
 
 def _download(repository: str, files: list[str], revision: str | None) -> Path:
+    HfApi().repo_info(repository, revision=revision, timeout=PATIENCE)  # the download would wait for ever on silence
     plan = snapshot_download(repository, revision=revision, allow_patterns=files, dry_run=True)
     size = sum(file.file_size or 0 for file in plan if file.will_download)
     if size:

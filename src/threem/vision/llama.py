@@ -4,7 +4,7 @@ A test holds it equal to the one in transformers, which copies those for every s
 Shapes: P prefixes, R rows, T new tokens, N prefix tokens, K key heads, G query heads to a key head, D head size.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -32,14 +32,19 @@ class Prefixes:
     pairs: list[Pair]
     lengths: Tensor  # (P,)
 
-    def __add__(self, other: Self) -> "Prefixes":
-        size = max(self.pairs[0][0].shape[2], other.pairs[0][0].shape[2])
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        parts = list(parts)
+        size = max(part.pairs[0][0].shape[2] for part in parts)
 
-        def join(*parts: Tensor) -> Tensor:
-            return torch.cat([pad(part, (0, 0, 0, size - part.shape[2])) for part in parts])
+        def join(layer: int, half: int) -> Tensor:
+            tensors = (part.pairs[layer][half] for part in parts)
+            return torch.cat(
+                [pad(one, (0, 0, 0, size - one.shape[2])) if one.shape[2] < size else one for one in tensors]
+            )
 
-        pairs = [(join(a[0], b[0]), join(a[1], b[1])) for a, b in zip(self.pairs, other.pairs, strict=True)]
-        return Prefixes(pairs, torch.cat([self.lengths, other.lengths]))
+        pairs = [(join(layer, 0), join(layer, 1)) for layer in range(len(parts[0].pairs))]
+        return cls(pairs, torch.cat([part.lengths for part in parts]))
 
 
 class Layer(nn.Module):

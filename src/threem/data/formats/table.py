@@ -7,6 +7,7 @@ import io
 import itertools
 import re
 import warnings
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from threem.vision.photos import PHOTO_NAME
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # rows; a title and notes may stand above it
 # `threem caption --format csv` puts an apostrophe before what a spreadsheet would run as a formula.
+MAX_CELLS = 20_000_000
 _GUARD = re.compile(r"^'(?='*[=+\-@])")
 
 Lines = Iterable[tuple[int, Sequence[Any]]]  # numbered rows of cells
@@ -49,8 +51,11 @@ def read_workbook(source: Source) -> Dataset | None:
         raise SetupError('Reading .xlsx needs the extra "excel": pip install ".[excel]" in threem\'s folder.') from None
     try:
         with warnings.catch_warnings(action="ignore"):
+            source.check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(source.bytes)).infolist()))
             book = openpyxl.load_workbook(io.BytesIO(source.bytes), read_only=True, data_only=True)
-            sheets = {sheet.title: list(enumerate(sheet.iter_rows(values_only=True), 1)) for sheet in book.worksheets}
+            sheets = {sheet.title: _sheet_lines(source, sheet) for sheet in book.worksheets}
+    except DataError:
+        raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
         raise source.error(f"it is an archive, and not a readable .xlsx workbook ({error}).") from error
     tables = {name: found for name, lines in sheets.items() if (found := _find_header(source, lines))}
@@ -60,6 +65,18 @@ def read_workbook(source: Source) -> Dataset | None:
         raise source.error(f"the sheets {', '.join(tables)} each hold captions. Put them on one sheet.")
     [(name, (_, start))] = tables.items()
     return source.dataset("table", _below_header(source, sheets[name], start, "row"))
+
+
+def _sheet_lines(source: Source, sheet: Any) -> list[Any]:
+    """A sheet may claim any size, or hold one stray cell far out, and every row would be padded to match."""
+    sheet.reset_dimensions()
+    lines, cells = [], 0
+    for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+        if (cells := cells + len(row)) > MAX_CELLS:
+            raise source.error(f"the sheet {sheet.title} is over the limit of {MAX_CELLS:,} cells.")
+        if row:
+            lines.append((number, row))
+    return lines
 
 
 def read_delimited(source: Source) -> Dataset | None:

@@ -1,0 +1,103 @@
+"""Time and memory at ten times the size. A ratio of ten or less means that they grow no faster than the input."""
+
+import csv
+import json
+import os
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from harness import THREEM, Result, Usage, process, sentences
+
+from threem.presets import make_config
+from threem.runtime import Runtime
+from threem.vision.extractor import Extractor
+from threem.vision.photos import photo_digest
+
+USUAL = 187_000  # the training rows of PERSONALITY-CAPTIONS
+ENTRIES, STEPS = 200_000, 20
+OPEN = """
+import sys
+from threem.data import read_data
+from threem.dataset_features import DatasetFeatures, MadeElsewhere
+from threem.presets import make_config
+from threem.runtime import Runtime
+
+data, config = read_data(sys.argv[1]), make_config("updown")
+DatasetFeatures(data, data.rows, config, Runtime.choose("cpu", "fp32"), MadeElsewhere()).prepare()
+"""
+TRAIN = f"""
+import sys, threem
+from threem.training.stage import Worker
+
+update = Worker.update
+Worker.update = lambda *given: update(*given) if given[-1] < {STEPS} else sys.exit()
+threem.train(sys.argv[1], sys.argv[2], arch="updown", device="cpu", precision="fp32")
+"""
+
+
+def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
+    for suffix in ("json", "csv"):
+        small, large = (reading(rows, suffix) for rows in (USUAL, 10 * USUAL))
+        yield from compared(f"`threem data` on {10 * USUAL:,} rows of {suffix.upper()}", large, small)
+    (open_small, train_small), (open_large, train_large) = (caching(count) for count in (ENTRIES // 10, ENTRIES))
+    yield from compared(f"Opening a data set with {ENTRIES:,} cached photos, start-up included", open_large, open_small)
+    yield compared(f"The first {STEPS} training steps on them", train_large, train_small)[1]
+
+
+def compared(work: str, large: Usage, small: Usage) -> list[Result]:
+    units = zip(large, small, (work, f"{work}: peak memory"), ("s", "GB"), strict=True)
+    return [
+        Result(name, ours, "a tenth of that", theirs, unit, f"{ours / theirs:.1f}x")
+        for ours, theirs, name, unit in units
+    ]
+
+
+def write_rows(path: Path, count: int) -> None:
+    texts = sentences(20_000)
+    rows = ((f"{at:032x}", f"Trait {at % 215}", f"{texts[at % len(texts)]} {at % 997}") for at in range(count))
+    with path.open("w", newline="") as file:
+        if path.suffix == ".csv":
+            csv.writer(file).writerow(("image", "style", "caption"))
+            csv.writer(file).writerows((f"photos/{name}.jpg", *rest) for name, *rest in rows)
+        else:
+            for at, row in enumerate(rows):
+                file.write(
+                    "[,"[at > 0] + json.dumps(dict(zip(("image_hash", "personality", "comment"), row, strict=True)))
+                )
+            file.write("]")
+
+
+def reading(rows: int, suffix: str) -> Usage:
+    with tempfile.TemporaryDirectory() as scratch:
+        write_rows(path := Path(scratch, f"train.{suffix}"), rows)
+        return process(*THREEM, "data", path)
+
+
+def caching(count: int) -> tuple[Usage, Usage]:
+    """The entries have ResNet-50's real size, 40 GB for 200,000. They are hard links, so they take little disk."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, env = Path(scratch), {"THREEM_CACHE": f"{scratch}/cache"}
+        write_rows(table := folder / "captions.csv", count)
+        (folder / "photos").mkdir()
+        before = dict(os.environ)
+        os.environ.update(env)
+        shelf = Extractor(make_config("updown"), Runtime.choose("cpu", "fp32"))._visual
+        os.environ.clear()
+        os.environ.update(before)
+        for at in range(count):
+            (folder / "photos" / f"{at:032x}.jpg").write_text(str(at))  # never decoded, since it is cached
+            entry = Path(shelf._path(digest := photo_digest(str(at).encode())))
+            if at % 1000 == 0:
+                grid, original = np.random.default_rng(at).random((49, 2048)).astype(np.float16), entry
+                shelf.put(digest, {"grid": grid, "pooled": grid.mean(0)})
+            else:
+                entry.parent.mkdir(exist_ok=True)
+                entry.hardlink_to(original)
+        time.sleep(3)  # a hash is remembered only once its file has settled
+        opening = [process(sys.executable, "-c", OPEN, table, env=env) for _ in range(2)][-1]
+        return opening, process(sys.executable, "-c", TRAIN, table, folder / "model", env=env)
