@@ -86,7 +86,8 @@ def test_stepwise_equals_teacher_forced_while_rows_are_reordered(data, trained, 
         torch.testing.assert_close(logprobs, expected[position, live], atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("arch", RUNS)
+# Not MemCap: the toy's styles differ in their content words, which it is given as nodes, so it has nothing to recall.
+@pytest.mark.parametrize("arch", [arch for arch in RUNS if arch != "memcap"])
 def test_each_learns_to_prefer_a_styles_own_sentences(data, tmp_path, arch):
     """The toy's factual captions are certain, so without smoothing SF-LSTM would rightly never leave them."""
     folder = train(
@@ -233,10 +234,9 @@ def test_memcap_splits_off_the_phrase_that_factual_captions_lack(data, trained):
     assert Splitter(factual).is_content(sentence) == [True] * 6 + [False] * 3
     assert all(Splitter(factual).is_content(sentence[:6]))
     network, stage, batch = stage_and_batch(data, trained("memcap"), "styled text")
-    written = []
-    network.memory.write = lambda *given: written.append(given)
+    before = network.memory.values.clone()
     stage.loss(batch)
-    assert written[0][2].any()  # with no split, there would be no style part to write
+    assert not torch.allclose(network.memory.values, before, atol=1e-3)  # with no split, there is no style to write
 
 
 def test_self_critical_training_raises_what_is_rewarded(data, trained):

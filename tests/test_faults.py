@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import re
 import resource
 import signal
 import socket
@@ -170,13 +171,13 @@ def packed_workbook(path):
         (lambda path: path.write_text("[" * 101 + "]" * 101), "limit is 100 levels"),
         (lambda path: path.write_text("[" * 10**6), "limit is 100 levels"),
         (lambda path: path.write_text(json.dumps([{"image": "a.jpg", "caption": "a" * 10**7}])), "limit of 10,000"),
-        (lambda path: path.write_text("image,caption\na.jpg," + "a" * 10**7), "limit of 10,000"),
+        (lambda path: path.write_text("image,caption\na.jpg," + "a" * 10**7), "line 2.*too long"),
     ],
 )
 def test_past_a_limit_the_refusal_is_clear_and_needs_little_memory(tmp_path, write, cause):
     write(tmp_path / "captions")
     status, errors = threem("data", tmp_path / "captions", limits=[(resource.RLIMIT_DATA, 500 * 2**20)])
-    assert (status, cause in errors) == (2, True), errors
+    assert (status, bool(re.search(cause, errors))) == (2, True), errors
 
 
 def test_a_photo_past_the_limit_is_refused_from_its_header(tmp_path):

@@ -3,12 +3,16 @@ import os
 import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from official import messy_captions, official_tokens, use_official
 
 import threem
 from threem.errors import SetupError
 from threem.metrics import install, java
 from threem.metrics.meteor import meteor
+from threem.metrics.overlap import cider_d
+from threem.metrics.reward import Cider
 from threem.metrics.spice import check_spice, spice
 
 
@@ -102,3 +106,13 @@ def test_setup_refuses_a_download_with_the_wrong_checksum(empty_cache, tmp_path,
     with pytest.raises(SetupError, match="wrong SHA-256"):
         install.set_up("spice")
     assert not list(empty_cache.rglob("*.jar"))
+
+
+@given(
+    st.lists(st.lists(st.lists(st.sampled_from("abcd"), max_size=7), min_size=2, max_size=4), min_size=2, max_size=5)
+)
+def test_the_training_reward_is_the_metric(photos):
+    results, references = [each[0] for each in photos], [each[1:] for each in photos]
+    reward = Cider(references)
+    rewards = [reward.score(result, list(map(reward.weigh, truths))) for result, *truths in photos]
+    assert rewards == pytest.approx(list(cider_d(results, references)))

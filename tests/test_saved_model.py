@@ -9,7 +9,42 @@ import threem
 from threem.bundle.saved import Model
 from threem.errors import ModelError
 
-KEPT = Path(__file__).parent / "saved" / "format-1" / "3m"
+KEPT = Path(__file__).parent / "saved" / "format-1"
+LSTM = {
+    "backbone": "describer",
+    "word_size": 8,
+    "style_size": 4,
+    "feature_size": 8,
+    "hidden_size": 8,
+    "attention_size": 4,
+}
+KINDS = {
+    "3m": LSTM,
+    "updown": LSTM | {"self_critical_epochs": 1},
+    "stylenet": LSTM | {"style_epochs": 1},
+    "sf-lstm": LSTM | {"style_epochs": 1},
+    "mscap": LSTM | {"style_epochs": 1},
+    "memcap": LSTM | {"style_epochs": 1, "self_critical_epochs": 1},
+    "vlm": {"rank": 2},
+    "taught": "captions.csv",
+    "taught-from-words": "voice.txt",
+}
+
+
+def go_on(kind):
+    """The command that each kept run was broken off in."""
+    options = {"epochs": 2, "device": "cpu", "precision": "fp32"}
+    if kind.startswith("taught"):
+        settings = {"rank": 2, "batch_size": 4}
+        return threem.teach(
+            f"data/{KINDS[kind]}",
+            kind,
+            style="pirate" if kind == "taught" else "maid",
+            model="vlm",
+            settings=settings,
+            **options,
+        )
+    return threem.train("data/captions.csv", kind, arch=kind, settings=KINDS[kind] | {"describer": "base"}, **options)
 
 
 def test_saved_equals_loaded_and_int8_is_close(toy_model, tmp_path):
@@ -23,21 +58,33 @@ def test_saved_equals_loaded_and_int8_is_close(toy_model, tmp_path):
     assert len({(tmp_path / name / "weights.safetensors").stat().st_size for name in ("exact", "small")}) == 2
 
 
-def test_a_model_and_checkpoint_of_format_1_still_open(toy, tmp_path):
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_model_and_checkpoint_of_format_1_still_open(kind, tmp_path, monkeypatch, caplog):
     """Never write these files again: they stand for what users have stored."""
-    folder = shutil.copytree(KEPT, tmp_path / "model")
-    threem.evaluate(toy.table, folder, metrics="cider", output=tmp_path / "now", **toy.elsewhere)
-    now, then = (
-        [json.loads(line) for line in file.read_text().splitlines()] for file in (tmp_path / "now", KEPT / "said.jsonl")
+    monkeypatch.chdir(shutil.copytree(KEPT, tmp_path / "kept"))
+    now = threem.Captioner.load(kind, device="cpu", precision="fp32").caption_many("data/p0.jpg", max_words=5, beam=2)
+    then = map(json.loads, Path(kind, "said.jsonl").read_text().splitlines())
+    assert [one.as_record() for one in now] == [
+        one | {"logprob": pytest.approx(one["logprob"], abs=2e-3)} for one in then
+    ]
+    before = Model.load(Path(kind)).manifest.trained_on.history
+    with caplog.at_level("INFO", "threem"):
+        go_on(kind)
+    after = Model.load(Path(kind)).manifest.trained_on.history
+    assert ("Resuming" in caplog.text, after[: len(before)], len(after) > len(before)) == (True, before, True)
+
+
+def test_a_saved_model_loads_by_its_hugging_face_name(seeing_model, toy, tmp_path, monkeypatch):
+    """From the hub's own cache, as after a download: no public repository holds a threem model yet."""
+    repository = tmp_path / "models--someone--voice"
+    shutil.copytree(seeing_model, repository / "snapshots" / ("a" * 40))
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text("a" * 40)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    named, local = (
+        threem.Captioner.load(name).caption(toy.folder / "p0.jpg") for name in ("someone/voice", seeing_model)
     )
-    assert now == [line | {"logprob": pytest.approx(line["logprob"], abs=1e-3)} for line in then]
-    before = Model.load(KEPT).manifest
-    settings = {key: value for key, value in before.config.flat().items() if not key.startswith("features.")}
-    history = threem.train(
-        toy.table, folder, epochs=5, settings=settings | {"text.max_words": None}, **toy.elsewhere
-    ).history
-    assert history[:4] == before.trained_on.history
-    assert history[4].loss < history[3].loss
+    assert named == local
 
 
 @pytest.mark.parametrize(

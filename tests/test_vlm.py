@@ -98,6 +98,21 @@ def test_stepwise_equals_teacher_forced_while_rows_of_several_adapters_are_reord
         torch.testing.assert_close(stepped, expected[position, live], atol=1e-3, rtol=1e-3)
 
 
+def test_scene_words_are_read_as_one_prompt_whatever_their_batch(model):
+    network, hints = placed(model), [[20, 21, 22], [], [30]]
+    together = network.read_words(hints)
+    for at, hint in enumerate(hints):
+        ids = network.base.ids(vlm.BEFORE_WORDS) + hint + network.base.ids(vlm.AFTER_WORDS)[:-2]
+        alone = network.language.read(network.language.embed(ids)[None])
+        assert together.lengths[at] == len(ids)
+        torch.testing.assert_close(
+            [part[at : at + 1, :, : len(ids)] for part in together.pairs[-1]],
+            list(alone.pairs[-1]),
+            atol=1e-4,
+            rtol=1e-4,
+        )
+
+
 def test_a_taught_voice_keeps_its_marks_emoji_and_hashtag_and_still_describes_the_photo(data, taught):
     said = [one.text for one in threem.Captioner.load(taught.path).caption_many(unseen(data), "pirate")]
     assert said == [PIRATE.format(colour) for colour in [*COLOURS] * 2]

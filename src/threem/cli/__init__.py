@@ -1,5 +1,6 @@
 """The command line: the only code that prints or exits. Commands load when run, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(arguments)
     from threem.cli.console import console, say
 
+    gc.set_threshold(50_000)  # reading a large data set makes millions of objects, and no garbage
     module, _, function = args.handler.partition(":")
     try:
         with console(args.quiet):

@@ -94,8 +94,8 @@ def _tidy(source: Source, row: Row) -> Row:
     image = row.image.strip().replace("\\", "/")
     if "\0" in image:
         raise source.error(f"{image!r} is not a file name.")
-    caption, style = (" ".join(_valid(text).split()) for text in (row.caption, row.style))
-    return row._replace(image=posixpath.normpath(image) if image else "", caption=caption, style=style)
+    caption, style = " ".join(_valid(row.caption).split()), " ".join(_valid(row.style).split())
+    return Row(posixpath.normpath(image) if "/" in image else image, caption, style, row.split, row.image_id)
 
 
 def _valid(text: str) -> str:
@@ -118,4 +118,4 @@ def _name_styles(source: Source, rows: list[Row]) -> list[Row]:
     for folded, group in spellings.items():
         _, name = max(group, key=lambda pair: (pair[0], pair[1] == folded, -len(pair[1])))
         names |= {spelling: name for _, spelling in group}
-    return [row._replace(style=names[row.style or fallback]) for row in rows]
+    return [Row(*row[:2], names[row.style or fallback], *row[3:]) for row in rows]

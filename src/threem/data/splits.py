@@ -14,10 +14,10 @@ NAMESAKES = 10  # more photos than this with one file name are not copies of one
 
 def made_splits(rows: list[Row]) -> list[str]:
     """A tenth each for validation and test. The folder is left out, so that copies of a photo stay together."""
-    stems = {row.image: posixpath.splitext(posixpath.basename(row.image))[0] for row in rows}
+    stems = {image: posixpath.splitext(posixpath.basename(image))[0] for image in {row.image for row in rows}}
     namesakes = Counter(stems.values())
-    names = {image: stem if namesakes[stem] <= NAMESAKES else image for image, stem in stems.items()}
-    return [_side(names[row.image] or row.caption) for row in rows]
+    sides = {image: _side(stem if namesakes[stem] <= NAMESAKES else image) for image, stem in stems.items()}
+    return [sides[row.image] if row.image else _side(row.caption) for row in rows]
 
 
 def _side(name: str) -> str:
@@ -31,7 +31,7 @@ def assign_splits(source: Source, rows: list[Row]) -> list[Row]:
     if unknown := sorted(split for split, name in names.items() if name not in ("", *SPLITS)):
         raise source.error(f"unknown split {first_few(map(repr, unknown))}. Use train, val or test.")
     if not any(names.values()):
-        return [row._replace(split=made) for row, made in zip(rows, made_splits(rows), strict=True)]
+        return [Row(*row[:3], made, row.image_id) for row, made in zip(rows, made_splits(rows), strict=True)]
 
     homes: defaultdict[str, set[str]] = defaultdict(set)
     for row in rows:

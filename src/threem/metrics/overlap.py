@@ -1,15 +1,14 @@
 """BLEU, ROUGE-L and CIDEr-D as the official COCO scorer computes them, on tokenised captions."""
 
-import math
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
 
 Tokens = Sequence[str]
 References = Sequence[Sequence[Tokens]]
-Ngram = tuple[Hashable, ...]
 
 ORDER = 4
 ROUGE_BETA = 1.2
@@ -18,15 +17,15 @@ CIDER_SIGMA = 6.0
 
 def bleu_statistics(results: Sequence[Tokens], references: References) -> np.ndarray:
     """(photos, 10): matches and n-grams for each order, the length, and the nearest reference length."""
-    lines = []
-    for result, truths in zip(results, references, strict=True):
-        words, others = _words(result), [_words(truth) for truth in truths]
-        known, matches = [_ngrams(other) for other in others], [0] * ORDER
-        for ngram, count in _ngrams(words).items():
-            matches[len(ngram) - 1] += min(count, max(counts.get(ngram, 0) for counts in known))
-        nearest = min((len(other) for other in others), key=lambda length: (abs(length - len(words)), length))
-        lines.append([*matches, *(max(0, len(words) - n) for n in range(ORDER)), len(words), nearest])
-    return np.array(lines, dtype=float)
+    corpus, photos, matches = _Corpus(results, references), len(results), []
+    for grams in corpus.orders():
+        most = np.zeros(len(grams.own), np.int64)
+        np.maximum.at(most, grams.place, grams.count * (grams.sentence >= photos))
+        matches.append(np.bincount(grams.photo_of, np.minimum(grams.own, most), photos))
+    own, others, owners = corpus.lengths[:photos], corpus.lengths[photos:], corpus.photo[photos:]
+    ranked = np.lexsort((others, np.abs(others - own[owners]), owners))  # a tie goes to the shorter
+    nearest = others[ranked][np.searchsorted(owners, np.arange(photos))]
+    return np.stack([*matches, *(np.maximum(0, own - n) for n in range(ORDER)), own, nearest], 1).astype(float)
 
 
 def bleu(totals: np.ndarray, order: int) -> np.ndarray:
@@ -41,7 +40,10 @@ def rouge_l(results: Sequence[Tokens], references: References) -> np.ndarray:
     """Each photo's score. Precision and recall are each the best over the references."""
     scores = np.zeros(len(results))
     for index, (result, truths) in enumerate(zip(results, references, strict=True)):
-        common = [_longest_common(result, truth) for truth in truths]
+        places: dict[str, int] = {}
+        for position, token in enumerate(result):
+            places[token] = places.get(token, 0) | 1 << position
+        common = [_longest_common(places, len(result), truth) for truth in truths]
         if max(common):
             precision = max(common) / len(result)
             recall = max(length / len(truth) for length, truth in zip(common, truths, strict=True) if length)
@@ -49,69 +51,72 @@ def rouge_l(results: Sequence[Tokens], references: References) -> np.ndarray:
     return scores
 
 
-class Weighed(NamedTuple):
-    counts: Counter[Ngram]
-    norms: list[float]  # squared, for each order
-    length: int  # in bigrams, as the official scorer counts it
-
-
-class Cider:
-    """CIDEr-D, with n-grams weighted by their rarity among `references`, which holds each photo's captions."""
-
-    def __init__(self, references: Sequence[Sequence[Sequence[Hashable]]]) -> None:
-        self.counted = [[_ngrams(truth) for truth in truths] for truths in references]
-        photos_with = Counter(ngram for truths in self.counted for ngram in set().union(*truths))
-        self._unseen = math.log(len(references)) ** 2
-        self._weight = {ngram: math.log(len(references) / count) ** 2 for ngram, count in photos_with.items()}
-
-    def weigh(self, words: Sequence[Hashable] | Counter[Ngram]) -> Weighed:
-        counts, norms, length = words if isinstance(words, Counter) else _ngrams(words), [0.0] * ORDER, 0
-        for ngram, count in counts.items():
-            norms[len(ngram) - 1] += count * count * self._weight.get(ngram, self._unseen)
-            length += count * (len(ngram) == 2)
-        return Weighed(counts, norms, length)
-
-    def score(self, words: Sequence[Hashable], truths: Sequence[Weighed]) -> float:
-        """From 0 to 10."""
-        own, total = self.weigh(words), 0.0
-        for truth in truths:
-            shared = [0.0] * ORDER
-            for ngram, count in own.counts.items():
-                if theirs := truth.counts.get(ngram):
-                    shared[len(ngram) - 1] += min(count, theirs) * theirs * self._weight.get(ngram, self._unseen)
-            cosines = sum(
-                dot / math.sqrt(a * b) for dot, a, b in zip(shared, own.norms, truth.norms, strict=True) if dot
-            )
-            total += cosines * math.exp(-((own.length - truth.length) ** 2) / (2 * CIDER_SIGMA**2))
-        return 10 * total / ORDER / len(truths)
-
-
 def cider_d(results: Sequence[Tokens], references: References) -> np.ndarray:
-    """Each photo's score, weighted by these very references."""
-    cider = Cider([[_words(truth) for truth in truths] for truths in references])
-    pairs = zip(results, cider.counted, strict=True)
-    return np.array([cider.score(_words(result), list(map(cider.weigh, truths))) for result, truths in pairs])
+    """Each photo's score, from 0 to 10. N-grams are weighted by their rarity among these references."""
+    corpus = _Corpus(results, references)
+    sentences, cosines = len(corpus.photo), np.zeros(len(corpus.photo))
+    for grams in corpus.orders():
+        truth = grams.sentence >= len(results)
+        photos_with = np.bincount(grams.gram_of[np.bincount(grams.place, truth) > 0], minlength=grams.kinds)
+        weight = np.log(len(results) / np.maximum(1, photos_with))[grams.gram_of[grams.place]] ** 2
+        norms = np.sqrt(np.bincount(grams.sentence, grams.count**2 * weight, sentences))
+        shared = np.minimum(grams.own[grams.place], grams.count) * grams.count * weight
+        dots = np.bincount(grams.sentence, shared, sentences)
+        cosines += np.divide(dots, norms * norms[corpus.photo], out=np.zeros(sentences), where=dots > 0)
+    lengths = np.maximum(0, corpus.lengths - 1)  # in bigrams, as the official scorer counts them
+    scores = 10 / ORDER * cosines * np.exp(-((lengths - lengths[corpus.photo]) ** 2) / (2 * CIDER_SIGMA**2))
+    owners = corpus.photo[len(results) :]
+    return np.asarray(
+        np.bincount(owners, scores[len(results) :], len(results)) / np.bincount(owners, None, len(results))
+    )
 
 
-def _words(tokens: Tokens) -> list[str]:
-    """A token such as "1 1/2" holds a no-break space. Officially, BLEU and CIDEr split there and ROUGE-L does not."""
-    return " ".join(tokens).split()
+class _Grams(NamedTuple):
+    """The n-grams of one order. An *entry* is an n-gram in a sentence, and a *place* an n-gram in a photo's sentences."""
+
+    sentence: np.ndarray  # for each entry
+    count: np.ndarray
+    place: np.ndarray
+    gram_of: np.ndarray  # for each place
+    photo_of: np.ndarray
+    own: np.ndarray  # its count in the photo's result
+    kinds: int
 
 
-def _ngrams(words: Sequence[Hashable]) -> Counter[Ngram]:
-    counts: Counter[Ngram] = Counter()
-    for order in range(1, ORDER + 1):
-        counts.update(zip(*(words[start:] for start in range(order)), strict=False))
-    return counts
+class _Corpus:
+    """The results and then all the references, as numbers, so that NumPy does the counting."""
+
+    def __init__(self, results: Sequence[Tokens], references: References) -> None:
+        if len(results) != len(references):
+            raise ValueError("Each result needs its references.")
+        # A token such as "1 1/2" holds a no-break space. Officially, BLEU and CIDEr split there and ROUGE-L does not.
+        sentences = [" ".join(tokens).split() for tokens in chain(results, chain.from_iterable(references))]
+        ids = defaultdict[str, int](count().__next__)
+        self._words = np.fromiter(map(ids.__getitem__, chain.from_iterable(sentences)), np.int64)
+        self._photos, self._size = len(results), len(ids)
+        self.lengths = np.array([len(sentence) for sentence in sentences], np.int64)
+        photos = np.arange(len(results))
+        self.photo = np.concatenate([photos, np.repeat(photos, [len(truths) for truths in references])])
+
+    def orders(self) -> Iterator[_Grams]:
+        owner = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        starts, gram, ends = np.arange(len(owner)), np.zeros(len(owner), np.int64), np.cumsum(self.lengths)[owner]
+        for step in range(ORDER):
+            fits = starts + step < ends[starts]
+            starts = starts[fits]
+            known, gram = np.unique(gram[fits] * self._size + self._words[starts + step], return_inverse=True)
+            kinds = max(1, len(known))
+            entries, counts = np.unique(owner[starts] * kinds + gram, return_counts=True)
+            sentence = entries // kinds
+            places, place = np.unique(self.photo[sentence] * kinds + entries % kinds, return_inverse=True)
+            own = np.bincount(place, counts * (sentence < self._photos))
+            yield _Grams(sentence, counts, place, places % kinds, places // kinds, own, kinds)
 
 
-def _longest_common(first: Tokens, second: Tokens) -> int:
-    """The length of the longest common subsequence, with one bit of an integer for each token of `first`."""
-    places: dict[str, int] = {}
-    for position, token in enumerate(first):
-        places[token] = places.get(token, 0) | 1 << position
-    everything = unmatched = (1 << len(first)) - 1
-    for token in second:
-        matched = unmatched & places.get(token, 0)
+def _longest_common(places: dict[str, int], length: int, other: Tokens) -> int:
+    """The length of the longest common subsequence. `places` has a bit for each place of a token in one sentence."""
+    everything = unmatched = (1 << length) - 1
+    for bits in filter(None, map(places.get, other)):
+        matched = unmatched & bits
         unmatched = ((unmatched + matched) | (unmatched - matched)) & everything
-    return len(first) - unmatched.bit_count()
+    return length - unmatched.bit_count()

@@ -9,8 +9,6 @@ from torch.nn.functional import cross_entropy, pad
 
 from threem.text.vocabulary import PAD
 
-SIZE = 128
-
 
 def frozen(module: nn.Module, *inputs: Tensor) -> Any:
     """The module's output, whose gradient reaches the inputs and not the module."""
@@ -27,10 +25,10 @@ class SoftEmbedding(nn.Embedding):
 class SentenceClassifier(nn.Module):
     """One convolution over three words, and the maximum over the sentence."""
 
-    def __init__(self, words: int, classes: int) -> None:
+    def __init__(self, words: int, size: int, classes: int) -> None:
         super().__init__()
-        self.words, self.dropout = SoftEmbedding(words, SIZE), nn.Dropout(0.3)
-        self.window, self.output = nn.Linear(3 * SIZE, SIZE), nn.Linear(SIZE, classes)
+        self.words, self.dropout = SoftEmbedding(words, size), nn.Dropout(0.3)
+        self.window, self.output = nn.Linear(3 * size, size), nn.Linear(size, classes)
 
     def forward(self, words: Tensor) -> Tensor:
         windows = pad(self.dropout(self.words(words)), (0, 0, 2, 2)).unfold(1, 3, 1).flatten(2)
@@ -41,10 +39,10 @@ class SentenceClassifier(nn.Module):
 class SentenceModel(nn.Module):
     """A GRU language model that reads a vector (rows, `given`) beside each word."""
 
-    def __init__(self, words: int, given: int) -> None:
+    def __init__(self, words: int, size: int, given: int) -> None:
         super().__init__()
-        self.words, self.dropout = nn.Embedding(words, SIZE), nn.Dropout(0.2)
-        self.gru, self.output = nn.GRU(SIZE + given, 2 * SIZE, batch_first=True), nn.Linear(2 * SIZE, words)
+        self.words, self.dropout = nn.Embedding(words, size), nn.Dropout(0.2)
+        self.gru, self.output = nn.GRU(size + given, 2 * size, batch_first=True), nn.Linear(2 * size, words)
 
     def forward(self, given: Tensor, tokens: Tensor) -> Tensor:
         """Each sentence's mean surprise a word."""
@@ -56,10 +54,10 @@ class SentenceModel(nn.Module):
 
 
 class BackTranslator(nn.Module):
-    def __init__(self, words: int) -> None:
+    def __init__(self, words: int, size: int) -> None:
         super().__init__()
-        self.words, self.encoder = SoftEmbedding(words, SIZE), nn.GRU(SIZE, 2 * SIZE, batch_first=True)
-        self.decoder = SentenceModel(words, 2 * SIZE)
+        self.words, self.encoder = SoftEmbedding(words, size), nn.GRU(size, 2 * size, batch_first=True)
+        self.decoder = SentenceModel(words, size, 2 * size)
 
     def forward(self, source: Tensor, tokens: Tensor) -> Tensor:
         """The loss of recovering `tokens` from `source`."""

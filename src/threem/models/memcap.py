@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, one_hot
 
 from threem.config import TrainingConfig
-from threem.metrics.overlap import Cider
+from threem.metrics.reward import Cider
 from threem.models.base import Batch, Blueprint, Corpus, Inputs, Stage, Trained
 from threem.models.critics import SentenceClassifier, SentenceModel
 from threem.models.layers import wide
@@ -41,10 +41,11 @@ class StyleMemory(nn.Module):
     keys: Tensor
     values: Tensor
 
-    def __init__(self, styles: int, size: int) -> None:
+    def __init__(self, styles: int, neutral: int, size: int) -> None:
         super().__init__()
         self.register_buffer("keys", normalize(torch.randn(styles, SLOTS, size), dim=2))
-        self.register_buffer("values", torch.zeros(styles, SLOTS, size))
+        self.register_buffer("values", normalize(torch.randn(styles, SLOTS, size), dim=2))
+        self.values[neutral] = 0  # and it is never written
 
     def forward(self, style: Tensor, content: Tensor) -> Tensor:
         return wide(torch.einsum("rsk,ske->re", self._address(style, content), self.values))
@@ -71,10 +72,10 @@ class MemCap(Stepwise):
         self.register_buffer("names_content", torch.tensor([False] * (UNKNOWN + 1) + content))
         self.node = nn.Sequential(nn.Linear(config.word_size, config.feature_size), nn.ReLU(), self.dropout)
         self.decoder = Branch(config.but(use_style=False), config.feature_size)
-        self.memory = StyleMemory(len(plan.styles), config.word_size)
+        self.memory = StyleMemory(len(plan.styles), plan.neutral, config.word_size)
         self.first_cells = nn.Linear(config.word_size, 2 * config.hidden_size)
-        self.classifier = SentenceClassifier(plan.words, len(plan.styles))
-        self.language = SentenceModel(plan.words, len(plan.styles))
+        self.classifier = SentenceClassifier(plan.words, config.attention_size, len(plan.styles))
+        self.language = SentenceModel(plan.words, config.attention_size, len(plan.styles))
 
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
         factual, critics = corpus.references[self.plan.neutral], [self.classifier, self.language]

@@ -27,9 +27,9 @@ class MsCap(Stepwise):
         self.w_l = nn.Linear(hidden, hidden)
         size = config.attention_size
         self.gate = nn.Sequential(nn.Linear(3 * hidden, size), nn.Tanh(), nn.Linear(size, 1), nn.Sigmoid())
-        self.discriminator = SentenceClassifier(plan.words, 1)
-        self.classifier = SentenceClassifier(plan.words, len(plan.styles))
-        self.translator = BackTranslator(plan.words)
+        self.discriminator = SentenceClassifier(plan.words, size, 1)
+        self.classifier = SentenceClassifier(plan.words, size, len(plan.styles))
+        self.translator = BackTranslator(plan.words, size)
 
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
         critics: list[nn.Module] = [self.classifier, self.translator, self.discriminator]

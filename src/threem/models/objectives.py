@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 from threem.config import TrainingConfig
 from threem.decoding.interface import State
-from threem.metrics.overlap import Cider
+from threem.metrics.reward import Cider
 from threem.models.base import Batch, CaptionModel, Corpus, Stage, Trained
 from threem.text.vocabulary import END, PAD, START
 

@@ -36,7 +36,7 @@ AFTER_WORDS = f"{END_OF_TURN}\nAssistant:"
 PLAIN = -1  # as a style: no adapter's
 DESCRIPTION = 20  # words, at most, that scene words are taken from
 KNOWN_BYTES = 10**9
-CPU_PHOTOS, CPU_ROWS = 8, 16  # in one training pass: the first bounds its memory, and the second its padding
+CPU_PHOTOS, CPU_ROWS = 8, 8  # in one training pass: the first bounds its memory, and the second its padding
 
 
 class VisionLanguage(CaptionModel):
@@ -107,10 +107,11 @@ class VisionLanguage(CaptionModel):
         return prefix
 
     def read_words(self, hints: list[list[int]]) -> Prefixes:
-        before, after = self.base.ids(BEFORE_WORDS), self.base.ids(AFTER_WORDS)[:-2]
-        prompts = [torch.tensor(before + hint + after) for hint in hints]
-        lengths = torch.tensor([len(prompt) for prompt in prompts], device=self._ending.device)
-        return self.language.read(self.language.embed(pad_sequence(prompts, batch_first=True)), lengths)
+        after, opening = self.base.ids(AFTER_WORDS)[:-2], self.language.read(self._embed(BEFORE_WORDS)[None])
+        prompts = [torch.tensor(hint + after) for hint in hints]
+        lengths = opening.lengths.new_tensor([len(prompt) for prompt in prompts])
+        inputs = self.language.embed(pad_sequence(prompts, batch_first=True))
+        return Rows(self.language, opening, torch.zeros_like(lengths)).extend(inputs)[1].as_prefixes(lengths)
 
     def start(self, encoded: "Scene", photo: Tensor, style: Tensor) -> "Decoder":
         prefixes, prefix, voices, rows = encoded.prefixes, photo, [], []

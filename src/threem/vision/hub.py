@@ -21,7 +21,7 @@ def fetch(repository: str, files: list[str], revision: str | None = None) -> Pat
     A file's name may be a pattern. A `repository` that is a folder with those files stands for itself.
     """
     if _holds(Path(repository), files):
-        return Path(repository)
+        return Path(repository).absolute()
     try:
         return _local(repository, files, revision) or _download(repository, files, revision)
     except Exception as error:  # the client lets errors of several HTTP libraries through

@@ -164,6 +164,14 @@ class Rows:
     def select(self, rows: Tensor) -> "Rows":
         return replace(self, prefix=self.prefix[rows], order=rows if self.order is None else self.order[rows])
 
+    def as_prefixes(self, lengths: Tensor) -> Prefixes:
+        """Each row as a prefix of its own, with `lengths` tokens after one that has no padding."""
+        pairs = [
+            (torch.cat([shared[0][self.prefix], own[0]], 2), torch.cat([shared[1][self.prefix], own[1]], 2))
+            for shared, own in zip(self.prefixes.pairs, self.own, strict=True)
+        ]
+        return Prefixes(pairs, self.prefixes.lengths[self.prefix] + lengths)
+
     def _look_at_copies(self, visible: Tensor, queries: Tensor, shared: Pair, own: Pair) -> Tensor:
         keys, values = (torch.cat([a.index_select(0, self.prefix), b], 2) for a, b in zip(shared, own, strict=True))
         return scaled_dot_product_attention(queries, keys, values, visible)

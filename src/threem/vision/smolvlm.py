@@ -1,6 +1,7 @@
 """A model of the SmolVLM family on disk. Its two halves load apart: the tower sees, and the language model talks."""
 
 import json
+import os
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
@@ -87,12 +88,12 @@ class SmolVLM:
 
 
 @lru_cache(maxsize=2)
-def _open(name: str, revision: str | None) -> SmolVLM:
+def _open(name: str, revision: str | None, _working_folder: str) -> SmolVLM:
     return SmolVLM(name, revision)
 
 
 def open_describer(config: FeatureConfig) -> SmolVLM:
-    return _open(config.describer, config.describer_revision)
+    return _open(config.describer, config.describer_revision, os.getcwd())
 
 
 @torch.inference_mode()
