@@ -13,19 +13,15 @@ import threem
 from threem.bundle.manifest import BUNDLED, write_manifest
 from threem.bundle.saved import Model
 from threem.cli.console import console
-from threem.evaluation.tables import tables_of
+from threem.evaluation.tables import as_markdown, tables_of
 from threem.files import write_file
 
 NAME = "flickrstyle-3m"
 RESULTS = Path(__file__).parents[1] / "results" / "flickrstyle"
 
 
-def as_markdown(scores: threem.Scores) -> str:
-    blocks = []
-    for table in tables_of(scores):
-        lines = [table.header, ["---"] * len(table.header), *table.rows]
-        blocks.append(f"**{table.title}**\n\n" + "\n".join(f"| {' | '.join(map(str.strip, row))} |" for row in lines))
-    return "\n\n".join([*blocks, f"`{scores.signature}`"])
+def scores_section(scores: threem.Scores) -> str:
+    return "\n\n".join([*map(as_markdown, tables_of(scores)), f"`{scores.signature}`"])
 
 
 def main() -> None:
@@ -52,7 +48,7 @@ def main() -> None:
     write_manifest(folder, manifest.but(scores=json.loads(json.dumps(scores.as_dict()))))
     card = folder / "README.md"
     section = re.compile(r"(?<=<!-- scores -->\n).*(?=<!-- end of scores -->)", re.DOTALL)
-    write_file(card, section.sub(lambda _: as_markdown(scores) + "\n", card.read_text()))
+    write_file(card, section.sub(lambda _: scores_section(scores) + "\n", card.read_text()))
 
 
 if __name__ == "__main__":

@@ -51,11 +51,11 @@ FIXED: dict[str, dict[str, Any]] = {
     VLM: {"use_text": False, "use_style": True, "backbone": DESCRIBER},
 }
 _ADAPTING = {"schedule": "one-cycle", "weight_decay": 0.01, "label_smoothing": 0, "scheduled_sampling": 0}
-# These were chosen on FlickrStyle's validation split. One LSTM of 768 has about the weights of UpDown's two of 384.
-TUNED: dict[str, dict[str, Any]] = {
-    "stylenet": {"hidden_size": 768, "style_epochs": 6, "style_rate": 1e-4},
+# These a user may change. One LSTM of 768 has about the weights of UpDown's two of 384.
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "stylenet": {"hidden_size": 768, "style_epochs": 6, "style_rate": 5e-4},
     "sf-lstm": {"hidden_size": 768, "style_epochs": 6, "style_rate": 5e-4},
-    "mscap": {"hidden_size": 512, "style_epochs": 4, "style_rate": 5e-5},
+    "mscap": {"hidden_size": 512, "style_epochs": 4, "style_rate": 3e-4},
     "memcap": {"style_epochs": 6, "style_rate": 2e-3, "self_critical_epochs": 2},
     VLM: _ADAPTING | {"epochs": 3, "learning_rate": 1e-3, "validation_photos": 400},
 }
@@ -82,7 +82,7 @@ def make_config(
         raise ConfigError(f"Unknown architecture {name!r}. {suggest(name, FIXED)}")
     if name == VLM and (features_elsewhere or preset != "small"):
         raise ConfigError("A vlm reads photos through its own base, so it takes neither --features nor a preset.")
-    layers = [PRESETS[preset], TUNED.get(name, {}), FIXED[name], {"backbone": None} if features_elsewhere else {}]
+    layers = [PRESETS[preset], DEFAULTS.get(name, {}), FIXED[name], {"backbone": None} if features_elsewhere else {}]
     config = with_settings(Config(), *layers, own)
     for key, value in _named(FIXED[name] | ({} if name == VLM else {"from_words": False})).items():
         if config.flat()[key] != value:

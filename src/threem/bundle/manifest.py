@@ -20,6 +20,7 @@ BUNDLED = Path(__file__).parent.parent / "bundled"
 BASE = "base"  # the pretrained model with no adapter
 HANDFUL = 8
 DEFAULT_MODEL = "flickrstyle-3m"
+DEFAULT_TO_TEACH = BASE
 
 
 class Style(Record):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from threem.bundle.manifest import MANIFEST, Manifest, Style, find_model
+from threem.bundle.manifest import DEFAULT_TO_TEACH, MANIFEST, Manifest, Style, find_model
 from threem.bundle.saved import Model
 from threem.captioner import Captioner
 from threem.config import VLM, Adapter, Config
@@ -65,7 +65,7 @@ def teach(
     """Save in the folder `output` a copy of `model` that also speaks `style`. Called again, it resumes."""
     checkpoint, name = Checkpoint(Path(output)), " ".join(style.split())
     check_writable(checkpoint.output / MANIFEST, overwrite=True)
-    source = checkpoint.source(find_model(model))
+    source = checkpoint.source(find_model(model or DEFAULT_TO_TEACH))
     name = _style_name(source.manifest, name)
     dataset = read_data(data, DataOptions(images, columns or {}, None, encoding)).announced()
     rows = as_written([row._replace(style=name) for row in _rows_of_style(dataset, name)])
@@ -111,7 +111,7 @@ def _style_name(source: Manifest, name: str) -> str:
     if source.config.arch != VLM:
         raise ModelError(
             f"A {source.config.arch} model knows only the words and photos that it was trained on, so a few examples "
-            "cannot teach it a voice. Leave out -m to teach the default model, or add the captions to its data and "
+            "cannot teach it a voice. Leave out -m to teach a pretrained decoder, or add the captions to its data and "
             "run threem train again."
         )
     if not fold_style(name):
