@@ -1,4 +1,4 @@
-"""Part PERSONALITY-CAPTIONS' validation and test text into what personality-vlm learns from, and what its judge does."""
+"""Part PERSONALITY-CAPTIONS' validation and test text between personality-vlm and its judge."""
 
 import argparse
 import json

@@ -18,8 +18,8 @@ MARKUP = "<img src=x onerror=alert(1)>"
 FILES = """([kind, bytes]) => {
     const files = new DataTransfer();
     files.items.add(new File([Uint8Array.from(atob(bytes), (c) => c.charCodeAt(0))], `${kind}.jpg`));
-    const event = kind === "drop" ? new DragEvent(kind, {dataTransfer: files}) : new ClipboardEvent(kind, {clipboardData: files});
-    document.dispatchEvent(event);
+    const Kind = kind === "drop" ? DragEvent : ClipboardEvent;
+    document.dispatchEvent(new Kind(kind, {dataTransfer: files, clipboardData: files}));
 }"""
 expect.set_options(timeout=30_000)
 

@@ -54,7 +54,7 @@ def reproduce(
 ) -> Reproduction:
     """With no `runs`, all that the data allows. The tables hold every run that the folder has, whenever it was made."""
     folder, reading = Path(output), dict[str, Any](images=images, columns=columns, encoding=encoding)
-    running = reading | {
+    running: dict[str, Any] = reading | {
         "features": features,
         "dense_captions": dense_captions,
         "device": device,
@@ -91,7 +91,7 @@ def reproduce(
         model, record["runs"][name] = trained(name), recipe(name)
         (folder / f"{name}.jsonl").unlink(missing_ok=True)
         write_file(folder / RECORD, json.dumps(record, indent=1) + "\n")
-        decoding = {"beam": BEAM, "strength": 1, "output": folder / f"{name}.jsonl"}
+        decoding: dict[str, Any] = {"beam": BEAM, "strength": 1, "output": folder / f"{name}.jsonl"}
         skipped |= dict.fromkeys(evaluate(data, model, split="test", metrics="cider", **decoding, **running).skipped)
 
     results = {

@@ -20,7 +20,7 @@ def bleu_statistics(results: Sequence[Tokens], references: References) -> np.nda
     corpus, photos, matches = _Corpus(results, references), len(results), []
     for grams in corpus.orders():
         most = np.zeros(len(grams.own), np.int64)
-        np.maximum.at(most, grams.place, grams.count * (grams.sentence >= photos))
+        np.maximum.at(most, grams.place, grams.times * (grams.sentence >= photos))
         matches.append(np.bincount(grams.photo_of, np.minimum(grams.own, most), photos))
     own, others, owners = corpus.lengths[:photos], corpus.lengths[photos:], corpus.photo[photos:]
     ranked = np.lexsort((others, np.abs(others - own[owners]), owners))  # a tie goes to the shorter
@@ -59,8 +59,8 @@ def cider_d(results: Sequence[Tokens], references: References) -> np.ndarray:
         truth = grams.sentence >= len(results)
         photos_with = np.bincount(grams.gram_of[np.bincount(grams.place, truth) > 0], minlength=grams.kinds)
         weight = np.log(len(results) / np.maximum(1, photos_with))[grams.gram_of[grams.place]] ** 2
-        norms = np.sqrt(np.bincount(grams.sentence, grams.count**2 * weight, sentences))
-        shared = np.minimum(grams.own[grams.place], grams.count) * grams.count * weight
+        norms = np.sqrt(np.bincount(grams.sentence, grams.times**2 * weight, sentences))
+        shared = np.minimum(grams.own[grams.place], grams.times) * grams.times * weight
         dots = np.bincount(grams.sentence, shared, sentences)
         cosines += np.divide(dots, norms * norms[corpus.photo], out=np.zeros(sentences), where=dots > 0)
     lengths = np.maximum(0, corpus.lengths - 1)  # in bigrams, as the official scorer counts them
@@ -72,10 +72,10 @@ def cider_d(results: Sequence[Tokens], references: References) -> np.ndarray:
 
 
 class _Grams(NamedTuple):
-    """The n-grams of one order. An *entry* is an n-gram in a sentence, and a *place* an n-gram in a photo's sentences."""
+    """One order's n-grams. An *entry* is an n-gram in a sentence, and a *place* an n-gram in a photo's."""
 
     sentence: np.ndarray  # for each entry
-    count: np.ndarray
+    times: np.ndarray
     place: np.ndarray
     gram_of: np.ndarray  # for each place
     photo_of: np.ndarray

@@ -156,7 +156,7 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
 
 async def _unless_gone(request: Request, answer: asyncio.Future[Answer]) -> Answer:
     """A client that hangs up gives its place in the queue back."""
-    gone = asyncio.ensure_future(request.receive())
+    gone: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
     gone.cancel()
     if answer.cancel():

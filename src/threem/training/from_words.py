@@ -26,7 +26,7 @@ class WordFeatures:
                 "Hardly any of these sentences name something that a photo could show, so they cannot teach how to "
                 "speak of one. Learning from sentences alone needs English ones about people, places or things."
             )
-        # A photo is given as many words as three sentences in four hold at most: a voice that remarks is not made to list.
+        # A photo gets no more words than most sentences hold, so that a voice that remarks is not made to list.
         self.usual = min(max(2, counts[len(counts) * 3 // 4]), MOST_WORDS)
 
     def __getitem__(self, image: str) -> PhotoFeatures:
