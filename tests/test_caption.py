@@ -194,3 +194,11 @@ def test_namesakes_get_sidecars_of_their_own_which_evaluate_reads(caption, album
     assert sorted(file.name for file in album.rglob("*.txt")) == ["c.jpeg.txt", "c.png.txt"]
     flags = ["-m", "flickrstyle-3m", "--precision=fp32", "--metrics=rouge_l", "--format=json"]
     assert run("evaluate", "sub", *flags).json["styles"]["factual"]["rouge_l"] == pytest.approx(100)
+
+
+def test_the_outputs_of_shards_join_into_the_whole_runs(caption, album):
+    whole = caption(".", "--format=jsonl").lines
+    for index in range(1, 5):  # one more than there are photos
+        assert caption(".", f"--shard={index}/4", "-o", f"{index}.jsonl").status == 0
+    joined = [json.loads(line) for index in range(1, 5) for line in Path(f"{index}.jsonl").read_text().splitlines()]
+    assert joined == [line | {"logprob": pytest.approx(line["logprob"], abs=1e-3)} for line in whole]

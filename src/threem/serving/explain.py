@@ -33,7 +33,7 @@ class Explanation:
         if isinstance(features, PhotoError):
             raise features
         looks = [(one, attention_of(self._captioner, features, one)) for one in captions]
-        shown = [{"style": one.style, "attention": look and asdict(look)} for one, look in looks]
+        shown = [{"style": one.style, "text": one.text, "attention": look and asdict(look)} for one, look in looks]
         self._photos.append({"name": str(path), "jpeg": thumbnail(path, 640), "captions": shown})
 
     def write(self, path: Path) -> None:

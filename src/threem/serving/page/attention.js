@@ -10,7 +10,7 @@ class AttentionView {
   }
 
   /** The caption as words to point at. The arrow keys move along them. */
-  words(attention) {
+  words(attention, text) {
     this.listDenseCaptions(attention.dense_captions);
     const line = el("p", { className: "words", onmouseleave: () => this.show(null) });
     const spans = attention.words.map((word, at) => {
@@ -21,6 +21,7 @@ class AttentionView {
       line.append(at && !/^([,.;:!?)]|'s)/.test(word.word) ? " " : "", span);
       return span;
     });
+    if (text.endsWith(".") && !line.textContent.endsWith(".")) line.append("."); // the model spends no step on it
     return line;
   }
 

@@ -93,7 +93,7 @@ class Card {
     };
     const refresh = () => {
       box.value = caption()?.edit ?? caption()?.text ?? "";
-      words.replaceChildren(caption()?.attention ? this.view.words(caption().attention) : "");
+      words.replaceChildren(caption()?.attention ? this.view.words(caption().attention, caption().text) : "");
       show(false);
     };
     box.oninput = () => {
