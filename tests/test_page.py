@@ -104,6 +104,21 @@ def test_a_correction_survives_a_reload_and_a_new_strength_and_is_exported_as_ty
     expect(opened.get_by_role("button", name="Export corrections")).to_be_disabled()
 
 
+def test_a_second_tab_does_not_erase_a_correction(opened, toy):
+    opened.set_input_files("#files", toy.folder / "p0.jpg")
+    expect(opened.locator(".words")).to_have_count(2)
+    other = opened.context.new_page()
+    other.goto(opened.url)
+    expect(other.locator(".words")).to_have_count(2)
+    opened.get_by_role("button", name="Edit", exact=True).first.click()
+    opened.get_by_label("butler caption").fill("Mine.")
+    with other.expect_response("**/v1/captions"):
+        other.get_by_role("slider").press("ArrowRight")
+    expect(other.locator("#status")).to_be_empty()
+    other.reload()
+    expect(other.get_by_label("butler caption")).to_have_value("Mine.")
+
+
 def test_another_model_its_search_and_another_caption_work_by_keyboard_on_a_phone(opened, toy):
     opened.set_viewport_size({"width": 360, "height": 700})
     opened.set_input_files("#files", toy.folder / "p0.jpg")

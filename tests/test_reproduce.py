@@ -83,7 +83,11 @@ def test_every_lstm_run_is_made_once_and_an_interrupted_folder_goes_on(tmp_path,
 
     trained.clear()
     threem.reproduce(toy.table, output, **options)
+    threem.reproduce(toy.table, output, overwrite=True, **options)
     assert not trained
+    slower = options | {"settings": options["settings"] | {"self_critical_rate": 1e-5}}
+    threem.reproduce(toy.table, output, runs="3m-scst", overwrite=True, **slower)
+    assert trained == ["3m-scst"]
     with pytest.raises(InputError, match="other settings"):
         threem.reproduce(toy.table, output, **options | {"settings": {"epochs": 2}})
     with pytest.raises(ConfigError, match="Did you mean mscap"):

@@ -10,7 +10,9 @@ from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 from toy import COLOURS, make_toy
 
 import threem
+from threem import captioner
 from threem.bundle.saved import Model
+from threem.decoding.rules import TOKENS_A_WORD
 from threem.errors import ConfigError, DataError, InputError, ModelError, StyleError
 from threem.models import vlm
 from threem.models.base import Inputs
@@ -18,6 +20,7 @@ from threem.runtime import Runtime
 from threem.text.sentences import proper_sentences
 from threem.text.vocabulary import START
 from threem.training import loop
+from threem.training.job import word_limit
 from threem.training.stage import Worker
 from threem.vision.features import PhotoFeatures
 
@@ -152,6 +155,19 @@ def test_the_length_limit_follows_the_examples(data, model, tmp_path):
     assert [manifest.word_limit(style) for style in manifest.styles] == [24, 24, 40]
 
 
+def test_a_script_of_many_tokens_a_word_gets_room_for_them(model):
+    vocabulary, text = Model.load(model).vocabulary, "สุนัขวิ่งเล่นบนชายหาด" * 3
+    assert TOKENS_A_WORD * word_limit([text], vocabulary) >= len(vocabulary.encode(text)) > TOKENS_A_WORD * 26
+
+
+def test_with_one_seed_each_photo_draws_its_own_numbers(data, model, monkeypatch):
+    seeds, search = [], captioner.search
+    monkeypatch.setattr(captioner, "search", lambda *given: seeds.extend(given[1]) or search(*given))
+    for _ in range(2):
+        list(threem.Captioner.load(model).caption_many(unseen(data), "butler", sample=True, seed=0))
+    assert (len(set(seeds)), seeds[:8]) == (8, seeds[8:])
+
+
 def test_interrupted_teaching_resumes_to_the_same_weights(data, model, taught, tmp_path, monkeypatch, caplog):
     update = Worker.update
 
@@ -179,11 +195,11 @@ def test_a_voice_from_sentences_alone_speaks_of_what_the_model_sees(data, taught
     flags = ["--epochs", 20, "--set", "learning_rate=0.01"]
     result = run("teach", tmp_path / "voice.txt", "-s", "maid", "-m", taught.path, "-o", tmp_path / "m", *flags)
     assert (result.status, "sentences alone" in result.out, "scene words" in result.out) == (0, True, True)
-    captioner = threem.Captioner.load(tmp_path / "m")
-    said = list(captioner.caption_many(unseen(data)[:4], strength=1))
+    both = threem.Captioner.load(tmp_path / "m")
+    said = list(both.caption_many(unseen(data)[:4], strength=1))
     assert [one.text.rstrip("!") for one in said[3::4]] == [f"Madam, a {colour} dog" for colour in COLOURS]
     assert [one.text for one in said[2::4]] == [PIRATE.format(colour) for colour in COLOURS]
-    assert [one.text for one in captioner.caption_many(unseen(data)[:4], "maid")] == [one.text for one in said[3::4]]
+    assert [one.text for one in both.caption_many(unseen(data)[:4], "maid")] == [one.text for one in said[3::4]]
     assert run("info", "-m", tmp_path / "m").out.count("trained on") == 3
 
 
@@ -212,7 +228,9 @@ def test_what_cannot_be_taught_is_explained(data, model, toy_model, tmp_path):
         (pirate, {"style": "BUTLER", "text_only": True}, StyleError, "learned 'butler' with photos"),
         (pirate, {"output": model}, InputError, "never changed"),
         (pirate, {"settings": {"describer": "other/base"}}, ConfigError, "Only -m base"),
-        (data.table, {}, StyleError, "several styles"),
+        (pirate, {"settings": {"beam": 1}}, ConfigError, "other styles depend on decoding.beam"),
+        (data.table, {}, StyleError, "several styles.*--from-style"),
+        (data.table, {"from_style": "butlr"}, StyleError, "Did you mean butler"),
         (tmp_path / "few.csv", {"images": data.folder}, DataError, "too few"),
         (tmp_path / "pirate.csv", {}, DataError, "--images.*--text-only"),
         (tmp_path / "abstract.txt", {}, DataError, "something that a photo could show"),

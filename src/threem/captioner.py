@@ -121,7 +121,7 @@ class Captioner:
         return self.manifest.handful
 
     def decoding(self, **changes: Any) -> DecodingConfig:
-        """The model's decoding settings with these changes, checked. A `strength` of None is each style's own."""
+        """The model's decoding settings with these changes, checked. A `strength` or `max_words` of None is each style's own."""
         if "style" in changes:
             raise ConfigError("Unknown setting 'style'. Did you mean styles?")
         options = self.manifest.config.decoding.but(**changes)
@@ -132,7 +132,9 @@ class Captioner:
         if changes.get("strength") not in (None, 1) and not self.manifest.has_neutral:
             raise ConfigError("This model has no neutral style to push away from, so its strength is always 1.")
         lexicon_of(self.model.vocabulary, options.ban)
-        return options.model_copy(update={"strength": changes.get("strength") and options.strength})
+        return options.model_copy(
+            update={key: changes.get(key) and getattr(options, key) for key in ("strength", "max_words")}
+        )
 
     def style_defaults(self, options: DecodingConfig, style: int) -> tuple[float, int]:
         """The strength and the word limit that a style gets. Pushing the neutral one would only double its rows."""
@@ -140,7 +142,10 @@ class Captioner:
         strengths = (options.strength, own.strength, manifest.config.decoding.strength, 1.0)
         strength = next(value for value in strengths if value is not None)
         pushed = style != manifest.neutral and manifest.has_neutral
-        return strength if pushed else 1.0, options.max_words or manifest.word_limit(own)
+        return (
+            strength if pushed else 1.0,
+            options.max_words or own.max_words or manifest.config.decoding.max_words or manifest.word_limit(own),
+        )
 
     def caption_features(
         self, photos: Sequence[PhotoFeatures], wanted: Sequence[tuple[int, str]], options: DecodingConfig
@@ -251,8 +256,6 @@ def _seed(options: DecodingConfig, photo: PhotoFeatures, style: int, draw: int) 
     """A sample depends on the seed, the photo and the style, and not on the other photos of the call."""
     if options.seed is None:
         return secrets.randbits(32)
-    # Not the features' own bits, whose last places can differ with the batch that they were made in.
-    strongest = photo.pooled.argmax() if len(photo.pooled) else 0
-    return int.from_bytes(
-        hashlib.sha256(f"{options.seed} {style} {draw} {strongest} {photo.dense}".encode()).digest()[:4]
-    )
+    # Features from files have no digest. The last places of their numbers could differ, so only the strongest counts.
+    which = photo.digest or (photo.pooled.argmax() if len(photo.pooled) else 0, photo.dense)
+    return int.from_bytes(hashlib.sha256(f"{options.seed} {style} {draw} {which}".encode()).digest()[:4])

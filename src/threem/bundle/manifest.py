@@ -1,6 +1,7 @@
 """`model.json`, and where a model's folder is. Reading either needs no PyTorch."""
 
 import json
+import logging
 import re
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,8 @@ from threem.files import StrPath, write_file
 from threem.text.styles import FACTUAL
 from threem.text.vocabulary import Habit
 from threem.version import __version__
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MANIFEST, VOCABULARY, WEIGHTS = FILES = ("model.json", "vocabulary.json", "weights.safetensors")
@@ -97,22 +100,33 @@ def bundled_models() -> list[str]:
 
 
 def find_model(model: StrPath | None) -> Path:
-    """A bundled name, then a folder, then a Hugging Face repository."""
+    """A bundled name, then a folder, then a Hugging Face repository, which may end in @REVISION."""
     name = DEFAULT_MODEL if model is None else model
     if name in bundled_models():
+        if Path(name, MANIFEST).exists():
+            log.warning("%s is the bundled model. For your own folder of that name, write ./%s", name, name)
         return BUNDLED / name
     path = Path(name).expanduser()
     if path.exists():
         return path.parent if path.name in FILES and path.is_file() else path
     problem = f"There is no model {str(name)!r}: it is neither a folder nor a bundled name."
-    if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not path.parent.exists():
+    if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", name) and not path.parent.exists():
         from threem.vision.hub import fetch
 
         try:
-            return fetch(name, list(FILES))
+            repository, _, revision = name.partition("@")
+            return fetch(repository, list(FILES), revision or None, exactly=True)
         except SetupError as error:
             raise ModelError(f"{problem} {error}") from error
     raise ModelError(f"{problem} {suggest(str(name), bundled_models())}")
+
+
+def model_name(folder: Path) -> str:
+    """What to call a model: its repository if it lies in the hub's cache, and else its folder's name."""
+    folder = folder.resolve()
+    if folder.parent.name == "snapshots" and folder.parent.parent.name.startswith("models--"):
+        return folder.parent.parent.name.removeprefix("models--").replace("--", "/")
+    return folder.name
 
 
 def read_json(path: Path) -> Any:

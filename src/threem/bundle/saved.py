@@ -66,15 +66,25 @@ class Model:
         write_manifest(folder, self.manifest)
 
     def fingerprint(self) -> str:
-        return checksum(self.network.state_dict(), json.dumps(self.meaning(self.manifest, self.vocabulary.words)))
+        return checksum(self.network.state_dict(), json.dumps([self.manifest.style_names, self.vocabulary.words]))
 
     @staticmethod
     def meaning(manifest: Manifest, words: Any) -> dict[str, Any]:
-        """What the weights depend on. Decoding defaults, terms and scores may be edited; these may not."""
-        settings = {key: value for key, value in manifest.config.flat().items() if key.startswith(("arch", "model."))}
+        """What the weights depend on. Decoding defaults, terms and scores may be edited; these may not.
+
+        Only the keys that a model was saved with are compared, so a later release may add settings. The describer's
+        name is left out, since its folder may move; its revision is in.
+        """
+        settings = {
+            key: value
+            for key, value in manifest.config.flat().items()
+            if key.startswith(("arch", "model.", "features.")) and value is not None and key != "features.describer"
+        }
+        for at, adapter in enumerate(manifest.adapters):
+            settings |= {f"adapters.{at}.{key}": value for key, value in adapter.model_dump(mode="json").items()}
         return settings | {
             "styles": manifest.style_names,
-            "adapters": [adapter.model_dump(mode="json") for adapter in manifest.adapters],
+            "the number of adapters": len(manifest.adapters),
             "widths": [manifest.pooled_width, manifest.grid_width],
             "the word list": hashlib.sha256(json.dumps(words).encode()).hexdigest(),
         }

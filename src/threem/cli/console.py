@@ -4,10 +4,12 @@ import io
 import logging
 import os
 import re
+import shlex
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
@@ -20,6 +22,11 @@ LINE_EVERY = 30  # seconds between progress lines, where there is no terminal to
 def printable(text: str) -> str:
     """A file name or a caption cannot move the cursor or recolour the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def as_argument(folder: Path) -> str:
+    """For a command that we suggest. A bare name could be taken for a bundled model's."""
+    return shlex.quote(os.path.join(".", folder) if len(folder.parts) == 1 else str(folder))
 
 
 def say(message: str) -> None:

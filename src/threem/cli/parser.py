@@ -39,7 +39,8 @@ def build_parser() -> Parser:
 
     groups: tuple[Callable[[Parser], None], ...] = (_data, _model, _run, _runtime, _overwrite)
     sub = command("teach", "teaching", "add a style to a model from a few examples, with photos or without", *groups)
-    sub.add_argument("-s", "--style", metavar="NAME", required=True, help="the new style, or which of the data's")
+    sub.add_argument("-s", "--style", metavar="NAME", required=True, help="the new style's name")
+    sub.add_argument("--from-style", metavar="NAME", help="which of the data's styles (default: that of the same name)")
     sub.add_argument("--text-only", action="store_true", help="learn from the sentences, and ignore any photos")
     sub.add_argument("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="one setting")
     _format(sub, "text", "json")

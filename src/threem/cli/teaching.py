@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 import threem
-from threem.cli.console import aligned, printable
+from threem.cli.console import aligned, as_argument, printable
 from threem.cli.parser import picked
 from threem.evaluation.voice import VoiceReport
 
@@ -19,7 +19,9 @@ WRITERS = {"captions": "the new style", "examples": "your examples", "plain": "p
 
 
 def teach(args: Namespace) -> Sequence[str]:
-    options = picked(args, "style", "model", "text_only", "epochs", "seed", "images", "encoding", "overwrite")
+    options = picked(
+        args, "style", "from_style", "model", "text_only", "epochs", "seed", "images", "encoding", "overwrite"
+    )
     options |= picked(args, "device", "precision")
     result = threem.teach(args.data, args.output, settings=dict(args.set), columns=dict(args.column), **options)
     if args.format == "json":
@@ -29,7 +31,7 @@ def teach(args: Namespace) -> Sequence[str]:
         held = len(result.report.held_out)
         print(printable(f"Learned {result.style!r} from {result.examples:,} {source}. {held} more were held out:"))
         print(*_blocks(result.report, "scene words" if result.from_words else "photo"), sep="\n\n")
-    log.info("Try it: threem caption PHOTO -m %s -s %s", shlex.quote(str(result.path)), shlex.quote(result.style))
+    log.info("Try it: threem caption PHOTO -m %s -s %s", as_argument(result.path), shlex.quote(result.style))
     return result.skipped
 
 

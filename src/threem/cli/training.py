@@ -1,12 +1,12 @@
 """`train` and `extract`."""
 
 import logging
-import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
 import threem
+from threem.cli.console import as_argument
 from threem.cli.parser import picked
 from threem.data import DataOptions, read_data
 from threem.data.dense_files import write_dense_captions
@@ -23,7 +23,7 @@ def train(args: Namespace) -> Sequence[str]:
     options = picked(args, "arch", "preset", "epochs", "seed", "config", "images", "style", "encoding", "overwrite")
     options |= picked(args, "features", "dense_captions", "start_from", "device", "precision")
     result = threem.train(args.data, args.output, settings=dict(args.set), columns=dict(args.column), **options)
-    folder = shlex.quote(str(result.path))
+    folder = as_argument(result.path)
     log.info("Epoch %d is saved. Try it: threem caption PHOTO -m %s", result.best_epoch, folder)
     return result.skipped
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from threem import progress
-from threem.bundle.manifest import BUNDLED, find_model
+from threem.bundle.manifest import BUNDLED, find_model, model_name
 from threem.captioner import Caption, Captioner
 from threem.config import DecodingConfig
 from threem.data import DataOptions, Dataset, Row, read_data
@@ -86,7 +86,7 @@ def evaluate(
     signature = f"{scores.signature}|{_decoding_signature(captioner, options, names.values())}"
     scores = replace(scores, signature=signature, skipped=tuple(store.skipped))
     if report:
-        write_report(Path(report), folder.resolve().name, scores, dataset, captioner.manifest.trained_on)
+        write_report(Path(report), model_name(folder), scores, dataset, captioner.manifest.trained_on)
     return scores
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from threem.bundle.manifest import MANIFEST
 from threem.config import VLM
 from threem.data import DataOptions, Dataset, read_data
 from threem.errors import ConfigError, InputError, first_few, suggest
@@ -69,34 +70,36 @@ def reproduce(
     record, skipped, models = _open(folder, dataset, overwrite), dict[str, None](), dict[str, Path]()
 
     def recipe(name: str) -> dict[str, Any]:
+        """A run that is not asked for stays as it was made."""
+        if name not in names and _has(folder, name, record):
+            return dict(record["runs"][name])
         run, own = RUNS[name], {**(settings or {}), **RUNS[name].settings}
         chosen: dict[str, Any] = {"arch": run.arch, "preset": "small" if run.arch == VLM else preset, "settings": own}
         make_config(**chosen)  # a slip is found before any run starts
-        return chosen
+        given = [flag for flag, value in (("features", features), ("dense_captions", dense_captions)) if value]
+        return {"train": chosen, "made elsewhere": given, "after": run.after and recipe(run.after)}
 
     def trained(name: str) -> Path:
-        if name in models:
-            return models[name]
-        source = trained(after) if (after := RUNS[name].after) else None
-        log.info("Run %s: training.", name)
-        options = recipe(name) | running
-        models[name] = train(data, folder / "models" / name, start_from=source, overwrite=overwrite, **options).path
-        return models[name]
+        model = folder / "models" / name
+        if name not in models and not (name not in todo and _has(folder, name, record) and (model / MANIFEST).exists()):
+            source = trained(after) if (after := RUNS[name].after) else None
+            log.info("Run %s: training.", name)
+            train(data, model, start_from=source, overwrite=overwrite, **recipe(name)["train"], **running)
+        return models.setdefault(name, model)
 
     recipes = {name: recipe(name) for name in names}
-    todo = [name for name in names if overwrite or not _is_done(folder, name, record, recipes[name])]
+    todo = [name for name in names if not _is_done(folder, name, record, recipes[name], overwrite)]
     if done := [name for name in names if name not in todo]:
         log.info("Resuming: these runs have their captions already: %s.", first_few(done, len(RUNS)))
     for name in todo:
-        model, record["runs"][name] = trained(name), recipe(name)
+        model, record["runs"][name] = trained(name), recipes[name]
         (folder / f"{name}.jsonl").unlink(missing_ok=True)
         write_file(folder / RECORD, json.dumps(record, indent=1) + "\n")
         decoding: dict[str, Any] = {"beam": BEAM, "strength": 1, "output": folder / f"{name}.jsonl"}
         skipped |= dict.fromkeys(evaluate(data, model, split="test", metrics="cider", **decoding, **running).skipped)
 
-    results = {
-        name: _scored(folder, name, dataset, plan.metrics, reading) for name in RUNS if _has(folder, name, record)
-    }
+    made = [name for name in RUNS if _has(folder, name, record)]
+    results = {name: _scored(folder, name, MAIN in made, dataset, plan.metrics, reading) for name in made}
     scores = {name: result["styles"] for name, result in results.items()}
     write_file(folder / "scores.json", json.dumps(scores, indent=1) + "\n")
     plot = style_against_relevance(results, dataset)
@@ -141,20 +144,22 @@ def _has(folder: Path, name: str, record: Mapping[str, Any]) -> bool:
     return name in record["runs"] and (folder / f"{name}.jsonl").exists()
 
 
-def _is_done(folder: Path, name: str, record: Mapping[str, Any], recipe: dict[str, Any]) -> bool:
-    if _has(folder, name, record) and record["runs"][name] != json.loads(json.dumps(recipe)):
+def _is_done(folder: Path, name: str, record: Mapping[str, Any], recipe: dict[str, Any], overwrite: bool) -> bool:
+    """`overwrite` replaces only a run of another recipe, so a command that has it can go on where it stopped."""
+    same = _has(folder, name, record) and record["runs"][name] == json.loads(json.dumps(recipe))
+    if _has(folder, name, record) and not (same or overwrite):
         raise InputError(
             f"{folder} holds a run {name} with other settings. Choose another folder, or pass --overwrite."
         )
-    return _has(folder, name, record)
+    return same
 
 
 def _scored(
-    folder: Path, name: str, dataset: Dataset, metrics: Sequence[str], reading: dict[str, Any]
+    folder: Path, name: str, has_main: bool, dataset: Dataset, metrics: Sequence[str], reading: dict[str, Any]
 ) -> dict[str, Any]:
     """A run's scores and its paired test, made again only if the captions changed or a metric is lacking."""
     file, captions, main = folder / "scores" / f"{name}.json", folder / f"{name}.jsonl", folder / f"{MAIN}.jsonl"
-    against = main if name != MAIN and main.exists() else None
+    against = main if name != MAIN and has_main else None
     digest = hashlib.sha256(captions.read_bytes() + (against.read_bytes() if against else b"")).hexdigest()[:16]
     try:
         result: dict[str, Any] = json.loads(file.read_bytes())

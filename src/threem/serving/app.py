@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import hashlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -45,6 +46,7 @@ class Captions(BaseModel):
 
 class Styles(BaseModel):
     model: str
+    version: str  # it changes when the model is trained again
     styles: list[str]
     default_styles: list[str]
     strength: float | None  # None: the model has no neutral style to push away from
@@ -120,6 +122,7 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
         name, manifest = find(model)
         return Styles(
             model=name,
+            version=hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()[:16],
             styles=manifest.style_names,
             default_styles=manifest.handful,
             strength=manifest.config.decoding.strength if manifest.has_neutral else None,

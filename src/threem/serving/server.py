@@ -4,7 +4,7 @@ import logging
 import socket
 from pathlib import Path
 
-from threem.bundle.manifest import BASE, BUNDLED, bundled_models, find_model
+from threem.bundle.manifest import BASE, BUNDLED, bundled_models, find_model, model_name
 from threem.errors import ConfigError, SetupError
 from threem.files import StrPath
 from threem.runtime import Runtime
@@ -38,7 +38,7 @@ def serve(model: StrPath | None, host: str, port: int, token: str | None, device
 
 def models_to_serve(first: Path) -> dict[str, Path]:
     """The asked model under its folder's name, and then the bundled ones."""
-    name = first.resolve().name
+    name = model_name(first)
     name += " (yours)" * (first.parent != BUNDLED and name in bundled_models())
     return {name: first} | {other: BUNDLED / other for other in bundled_models() if other not in (name, BASE)}
 

@@ -1,6 +1,7 @@
 """What `train` and `teach` share: from rows and their features to a saved model."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -18,6 +19,7 @@ from threem.bundle.manifest import Manifest, Provenance
 from threem.bundle.saved import Model
 from threem.captioner import Captioner
 from threem.data import Dataset, Row
+from threem.decoding.rules import TOKENS_A_WORD
 from threem.errors import InputError
 from threem.evaluation.split import caption_rows
 from threem.metrics.overlap import cider_d
@@ -102,7 +104,8 @@ def provenance(dataset: Dataset, rows: list[Row], *, with_photos: bool) -> Prove
 
 def word_limit(captions: Sequence[str], vocabulary: Vocabulary | Subwords) -> int:
     """Enough for 99.5% of the captions, and at least 24."""
-    lengths = [vocabulary.count(vocabulary.encode(caption)) for caption in captions]
+    encoded = map(vocabulary.encode, captions)  # in some scripts, the search's cap on tokens would come first
+    lengths = [max(vocabulary.count(tokens), math.ceil(len(tokens) / TOKENS_A_WORD)) for tokens in encoded]
     return min(max(24, int(np.quantile(lengths, 0.995, method="higher"))), 500)
 
 

@@ -51,6 +51,7 @@ def teach(
     *,
     style: str,
     model: StrPath | None = None,
+    from_style: str | None = None,
     text_only: bool = False,
     epochs: int | None = None,
     seed: int | None = None,
@@ -68,7 +69,7 @@ def teach(
     source = checkpoint.source(find_model(model or DEFAULT_TO_TEACH))
     name = _style_name(source.manifest, name)
     dataset = read_data(data, DataOptions(images, columns or {}, None, encoding)).announced()
-    rows = as_written([row._replace(style=name) for row in _rows_of_style(dataset, name)])
+    rows = as_written([row._replace(style=name) for row in _rows_of_style(dataset, name, from_style)])
     from_words = text_only or _has_no_photos(dataset, rows, named_folder=images is not None)
     if any(bool(one.scene_words) != from_words for one in source.manifest.adapters if name in one.styles):
         raise StyleError(
@@ -80,7 +81,12 @@ def teach(
     config = config.but(training=config.training.but(epochs=epochs, seed=seed))
     if not config.training.epochs:
         raise ConfigError("training.epochs must be at least 1.")
-    identity = config.flat() | {"captions": dataset.fingerprint(), "style": name, "source model": source.fingerprint()}
+    identity = config.flat() | {
+        "captions": dataset.fingerprint(),
+        "style": name,
+        "from style": from_style,
+        "source model": source.fingerprint(),
+    }
     identity["text only"] = from_words
     checkpoint.check(identity, overwrite)  # before the long work
 
@@ -126,14 +132,15 @@ def _style_name(source: Manifest, name: str) -> str:
     return taken[0] if taken else name
 
 
-def _rows_of_style(dataset: Dataset, name: str) -> list[Row]:
+def _rows_of_style(dataset: Dataset, name: str, from_style: str | None) -> list[Row]:
     """Data in one style is the new style, whatever it calls itself."""
+    name = find_style(from_style, dataset.styles) if from_style else name
     chosen = dataset.styles if len(dataset.styles) == 1 else matching_styles(name, dataset.styles)
     if not chosen:
         chosen = list(counterparts(dataset.styles, [name]))
     if len(chosen) != 1:
         raise StyleError(
-            f"{dataset.path} holds several styles ({first_few(dataset.styles)}). Name one of them with --style."
+            f"{dataset.path} holds several styles ({first_few(dataset.styles)}). Pick one with --from-style."
         )
     return [row for row in dataset.rows if row.style == chosen[0]]
 
@@ -178,9 +185,11 @@ def _config(source: Manifest, settings: Mapping[str, Any], examples: int) -> Con
     epochs = max(1, min(14, round(70 / math.sqrt(examples))))
     start = source.config.but(training={}, model=source.config.model.but(from_words=False))
     config = with_settings(start, TEACHING, {"epochs": epochs}, settings)
-    fixed = ("arch", "features.") if source.adapters else ("arch",)
-    if changed := [k for k, value in config.flat().items() if k.startswith(fixed) and value != start.flat()[k]]:
-        raise ConfigError(f"The model's adapters depend on {first_few(changed)}. Only -m base can take another base.")
+    fixed = ("arch", "features.", "decoding.") if source.adapters else ("arch",)
+    own = ("decoding.strength", "decoding.max_words")  # a style has these for itself
+    changed = [key for key, value in config.flat().items() if value != start.flat()[key] and key not in own]
+    if changed := [key for key in changed if key.startswith(fixed)]:
+        raise ConfigError(f"The model's other styles depend on {first_few(changed)}. Only -m base can take another.")
     if config.features.describer != start.features.describer:
         features = config.features.model_copy(update={"describer_revision": None})
         config = config.but(features=features.but(describer_revision=open_describer(features).revision))
@@ -189,15 +198,20 @@ def _config(source: Manifest, settings: Mapping[str, Any], examples: int) -> Con
 
 def _manifest(source: Model, config: Config, dataset: Dataset, learn: list[Row], scene_words: int) -> Manifest:
     old, base, captions = source.manifest, open_describer(config.features), [row.caption for row in learn]
+    limits = (
+        (config.decoding.max_words, old.config.decoding.max_words),
+        (config.text.max_words, old.config.text.max_words),
+    )
+    asked = next((now for now, before in limits if now != before), None)
     style = Style(
         name=learn[0].style,
         captions=len(learn),
         habit=Habit.of(captions),
         strength=config.decoding.strength,
-        max_words=word_limit(captions, base.subwords) if config.text == old.config.text else config.text.max_words,
+        max_words=asked or word_limit(captions, base.subwords),
     )
     adapter = Adapter(styles=(style.name,), rank=config.model.rank, scene_words=scene_words)
-    decoding = config.decoding.but(strength=old.config.decoding.strength)
+    decoding = config.decoding.model_dump() | old.config.decoding.model_dump(include={"strength", "max_words"})
     manifest = Manifest(
         config=config.but(text=old.config.text, decoding=decoding),
         styles=tuple(({one.name: one for one in old.styles} | {style.name: style}).values()),

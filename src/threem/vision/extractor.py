@@ -71,7 +71,7 @@ class Extractor:
     def cached(self, digest: str) -> PhotoFeatures | None:
         entries = {shelf: shelf.get(digest) for shelf in self._shelves()}
         whole = {shelf: entry for shelf, entry in entries.items() if entry is not None}
-        return self._assemble(whole) if len(whole) == len(entries) else None
+        return self._assemble(digest, whole) if len(whole) == len(entries) else None
 
     def extract(self, photos: Sequence[Photo]) -> list[PhotoFeatures | PhotoError]:
         """One batch. A photo that cannot be read gives its error, and the rest go on."""
@@ -92,7 +92,7 @@ class Extractor:
         if images:
             with self._lock:
                 self._fill(images, entries)
-        return [key if isinstance(key, PhotoError) else self._assemble(entries[key]) for key in keys]
+        return [key if isinstance(key, PhotoError) else self._assemble(key, entries[key]) for key in keys]
 
     def _shelves(self) -> list[Shelf]:
         uses = {self._visual: self._use_backbone, self._tokens: self._use_tokens, self._dense: self._use_dense}
@@ -135,14 +135,14 @@ class Extractor:
                 log.warning("Cannot write to the feature cache (%s). THREEM_CACHE moves it.", error)
             self._can_store = False
 
-    def _assemble(self, entries: Mapping[Shelf, Entry]) -> PhotoFeatures:
+    def _assemble(self, digest: str, entries: Mapping[Shelf, Entry]) -> PhotoFeatures:
         captions = tuple(entries[self._dense]["lines"].tobytes().decode().split("\0")) if self._use_dense else ()
         if self._use_backbone:
-            return PhotoFeatures(entries[self._visual]["pooled"], entries[self._visual]["grid"], captions)
+            return PhotoFeatures(entries[self._visual]["pooled"], entries[self._visual]["grid"], captions, digest)
         if self._use_tokens:
             tokens = entries[self._tokens]["tokens"]
-            return PhotoFeatures(tokens.mean(0, dtype=np.float32), tokens, captions)
-        return PhotoFeatures(dense=captions)
+            return PhotoFeatures(tokens.mean(0, dtype=np.float32), tokens, captions, digest)
+        return PhotoFeatures(dense=captions, digest=digest)
 
     @cached_property
     def _backbone(self) -> Backbone:

@@ -15,6 +15,7 @@ class PhotoFeatures:
     pooled: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float16))  # (width,)
     grid: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float16))  # (cells, width)
     dense: tuple[str, ...] = ()
+    digest: str = ""  # of the photo, where the features were made from one
 
 
 class Features(Protocol):

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from huggingface_hub import HfApi, snapshot_download
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from threem.errors import SetupError
 
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 PATIENCE = 6  # seconds
 
 
-def fetch(repository: str, files: list[str], revision: str | None = None) -> Path:
+def fetch(repository: str, files: list[str], revision: str | None = None, *, exactly: bool = False) -> Path:
     """The local folder that holds these files of a repository. Its name is the revision that it holds.
 
     A file's name may be a pattern. A `repository` that is a folder with those files stands for itself.
@@ -25,7 +25,8 @@ def fetch(repository: str, files: list[str], revision: str | None = None) -> Pat
     try:
         return _local(repository, files, revision) or _download(repository, files, revision)
     except Exception as error:  # the client lets errors of several HTTP libraries through
-        if revision:  # a mirror may hold the main branch alone
+        refused = isinstance(error, HfHubHTTPError) and error.response.status_code in (403, 404)
+        if revision and refused and not exactly:  # a mirror may hold the main branch alone
             folder = fetch(repository, files)
             log.warning("Revision %.8s of %s cannot be had; using %.8s.", revision, repository, folder.name)
             return folder

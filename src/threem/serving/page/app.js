@@ -95,11 +95,11 @@ const app = {
     this.update();
   },
 
-  save(card) {
+  save(card, edited) {
     this.enableDownloads();
     if (!this.cards.includes(card)) return;
     const warning = "This browser could not store your work, so a reload would lose it. Export it first.";
-    store.put(card.photo).catch(() => complain(new Error(warning)));
+    store.put(card.photo, edited).catch(() => complain(new Error(warning)));
   },
 
   /** Draw every card, and ask for what is lacking, a few photos at a time. */
@@ -175,7 +175,12 @@ byId("search").oninput = () => app.listStyles();
 byId("strength").oninput = (event) => (byId("strength-value").value = event.target.value);
 byId("strength").onchange = (event) => ((app.strength = Number(event.target.value)), app.changed());
 byId("download").onclick = () => downloadTable("captions.csv", app.shown());
-byId("export").onclick = () => downloadTable("corrections.csv", app.corrections());
+byId("export").onclick = () => {
+  const names = app.cards.map((card) => card.photo.name);
+  const [shared] = app.corrections().find(([name]) => names.indexOf(name) !== names.lastIndexOf(name)) ?? [];
+  if (shared) complain(new Error(`Several photos are called ${shared}. Tell them apart in the table before teaching.`));
+  downloadTable("corrections.csv", app.corrections());
+};
 byId("drop").onclick = () => byId("files").click();
 byId("files").onchange = (event) => (app.add([...event.target.files]), (event.target.value = ""));
 document.addEventListener("paste", (event) => app.add([...event.clipboardData.files]));

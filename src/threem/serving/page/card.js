@@ -2,7 +2,7 @@
 
 /**
  * One photo on the page. Its record is {id, name, file, captions}, and `captions` maps a model and a style to
- * {model, style, text, strength, attention, edit}. Nothing but the user ever replaces an edit.
+ * {model, version, style, text, strength, attention, edit}. Nothing but the user ever replaces an edit.
  */
 class Card {
   constructor(photo, app) {
@@ -22,16 +22,17 @@ class Card {
     return JSON.stringify([model, style]);
   }
 
-  /** The chosen styles that have no caption at this strength. */
+  /** The chosen styles that have no caption at this strength, by the model as it is now. */
   lacking() {
     return this.app.chosen.filter((style) => {
       const caption = this.photo.captions[this.key(style)];
-      return !this.error && (!caption || (caption.edit === undefined && caption.strength !== this.app.strength));
+      const fresh = caption?.strength === this.app.strength && caption.version === this.app.about.version;
+      return !this.error && !fresh && caption?.edit === undefined;
     });
   }
 
   async ask(styles, sample = false) {
-    const { model, strength } = this.app;
+    const { model, strength, about } = this.app;
     const [form, keys] = [new FormData(), styles.map((style) => this.key(style))];
     form.append("image", this.photo.file, "photo");
     for (const style of styles) form.append("style", style);
@@ -44,7 +45,7 @@ class Card {
       for (const { style, caption, attention } of answer.captions) {
         const key = this.key(style, model);
         if (this.photo.captions[key]?.edit !== undefined) continue;
-        this.photo.captions[key] = { model, style, text: caption, strength, attention };
+        this.photo.captions[key] = { model, style, text: caption, strength, version: about.version, attention };
         this.cells.get(key)?.refresh();
       }
       this.app.save(this);
@@ -99,7 +100,7 @@ class Card {
     box.oninput = () => {
       caption().edit = box.value === caption().text ? undefined : box.value;
       show(true);
-      this.app.save(this);
+      this.app.save(this, key);
     };
     refresh();
     return el("section", { className: "caption", refresh }, el("h2", {}, style, note), waiting, words, box, actions);

@@ -13,7 +13,6 @@ const store = {
     });
     const transaction = (await this.opened).transaction("photos", mode);
     const asked = request(transaction.objectStore("photos"));
-    transaction.commit();
     return new Promise((resolve, reject) => {
       transaction.oncomplete = () => resolve(asked.result);
       transaction.onabort = () => reject(transaction.error);
@@ -21,7 +20,18 @@ const store = {
   },
 
   all: () => store.ask("readonly", (photos) => photos.getAll()),
-  put: (photo) => store.ask("readwrite", (photos) => photos.put(photo)),
+  /** A stored correction stays, unless it is the one `edited` here: another tab may have made it. */
+  put: (photo, edited) =>
+    store.ask("readwrite", (photos) => {
+      const stored = photos.get(photo.id);
+      stored.onsuccess = () => {
+        const all = Object.entries(stored.result?.captions ?? {});
+        const kept = all.filter(([key, caption]) => key !== edited && caption.edit !== undefined);
+        photos.put({ ...photo, captions: { ...photo.captions, ...Object.fromEntries(kept) } });
+        photos.transaction.commit();
+      };
+      return stored;
+    }),
   remove: (photo) => store.ask("readwrite", (photos) => photos.delete(photo.id)),
 };
 
