@@ -40,6 +40,7 @@ def main() -> None:
     parser.add_argument("--people-split", required=True)
     parser.add_argument("--split", default="all", help="of PHOTOS")
     parser.add_argument("--count", type=int, help="only the first so many photos")
+    parser.add_argument("--shard", nargs=2, type=int, default=(1, 1), metavar=("I", "N"), help="of those photos")
     parser.add_argument("--decoding", type=json.loads, default={}, help='such as {"strength": 2}')
     parser.add_argument("-o", "--output", type=Path, required=True, help="the captions; those already there are kept")
     args = parser.parse_args()
@@ -50,7 +51,7 @@ def main() -> None:
         references[row.image] += [tokenise(row.caption)] * (row.style == FACTUAL)
     for row in text.rows_of(args.judge_split):
         corpus[row.style].append(tokenise(row.caption))
-    images = list(references)[: args.count]
+    images = list(references)[: args.count][args.shard[0] - 1 :: args.shard[1]]
     lines = [json.loads(line) for line in args.output.read_text().splitlines()] if args.output.exists() else []
     store = DatasetFeatures(
         photos, [Row(image, "") for image in images], captioner.manifest.config, captioner.runtime, MadeElsewhere()

@@ -121,7 +121,7 @@ class Captioner:
         return self.manifest.handful
 
     def decoding(self, **changes: Any) -> DecodingConfig:
-        """The model's decoding settings with these changes, checked. A `strength` or `max_words` of None is each style's own."""
+        """The model's decoding settings with these changes, checked. What each style has its own of is left None."""
         if "style" in changes:
             raise ConfigError("Unknown setting 'style'. Did you mean styles?")
         options = self.manifest.config.decoding.but(**changes)
