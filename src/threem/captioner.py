@@ -124,6 +124,8 @@ class Captioner:
         """The model's decoding settings with these changes, checked. What each style has its own of is left None."""
         if "style" in changes:
             raise ConfigError("Unknown setting 'style'. Did you mean styles?")
+        if changes.get("beam") and changes.get("sample") is None:  # a search is asked of a model that may sample
+            changes["sample"] = False
         options = self.manifest.config.decoding.but(**changes)
         if changes.get("temperature") and not options.sample:
             raise ConfigError("temperature applies to sampling only; add --sample.")

@@ -79,6 +79,8 @@ def _facts(manifest: Manifest) -> list[list[str]]:
         "the visual branch": config.model.use_visual,
     }
     lacking = [part for part, used in parts.items() if not used]
+    decoding = config.decoding
+    search = f"sampling at temperature {decoding.temperature:g}" if decoding.sample else f"beam {decoding.beam}"
     runs = [*manifest.built_on, *([data] if data else [])]
     facts = [
         ["architecture", ", ".join([config.arch, *(f"without {part}" for part in lacking if config.arch == "3m")])],
@@ -88,7 +90,7 @@ def _facts(manifest: Manifest) -> list[list[str]]:
         if config.arch == VLM
         else ["sees", " and ".join(sees)],
         *(["trained on", _provenance(run)] for run in runs),
-        ["decoding", f"beam {config.decoding.beam}, strength {config.decoding.strength or 1:g}"],
+        ["decoding", f"{search}, strength {config.decoding.strength or 1:g}"],
     ]
     terms = manifest.terms or ("those of its training data, which states none",)
     return facts + [["" if at else "terms", text] for at, text in enumerate(terms)]
