@@ -27,6 +27,11 @@ def test_the_personalities_speak_of_the_photo_and_the_rude_ones_only_when_asked(
     assert traits.caption(CAT, "stoic").style == "Stoic (Unemotional, Matter-of-fact)"
 
 
+def test_the_readme_shows_what_the_personalities_say(traits):
+    readme = (ROOT / "README.md").read_text()
+    assert [one.text for one in traits.caption_many(CAT, ["curious", "skeptical"]) if one.text not in readme] == []
+
+
 def test_a_beam_turns_off_the_sampling_that_a_model_saved(traits):
     assert [traits.decoding(**asked).sample for asked in ({}, {"beam": 3})] == [True, False]
 

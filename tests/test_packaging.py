@@ -17,7 +17,8 @@ def test_the_wheel_captions_a_photo_outside_the_checkout(tmp_path):
     subprocess.run(["uv", "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-    assert (tmp_path / "site/threem/evaluation/report.html").is_file()
+    for name in ("evaluation/report.html", "serving/page/app.js", "bundled/personality-vlm/weights.safetensors"):
+        assert (tmp_path / "site/threem" / name).is_file()
 
     def threem(*arguments):
         options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}, "check": True}

@@ -199,7 +199,9 @@ def test_a_voice_from_sentences_alone_speaks_of_what_the_model_sees(data, taught
     said = list(both.caption_many(unseen(data)[:4], strength=1))
     assert [one.text.rstrip("!") for one in said[3::4]] == [f"Madam, a {colour} dog" for colour in COLOURS]
     assert [one.text for one in said[2::4]] == [PIRATE.format(colour) for colour in COLOURS]
-    assert [one.text for one in both.caption_many(unseen(data)[:4], "maid")] == [one.text for one in said[3::4]]
+    assert [one.text for one in both.caption_many(unseen(data)[:4], "maid", strength=1)] == [
+        one.text for one in said[3::4]
+    ]
     assert run("info", "-m", tmp_path / "m").out.count("trained on") == 3
 
 
