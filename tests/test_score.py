@@ -152,3 +152,12 @@ def test_captions_stay_text_in_the_report(files, tmp_path):
     threem.score(*files(TRUTHS | {1: hostile}, TRUTHS | {2: hostile}), metrics=QUICK, report=tmp_path / "r.html")
     page = Page(tmp_path / "r.html")
     assert ("script" in page.tags, page.sources, hostile in page.text) == (False, [], True)
+
+
+@pytest.mark.parametrize("saved_as", ["utf-8", "koi8-r"])
+def test_a_named_encoding_serves_the_results_too_unless_they_are_utf8(tmp_path, saved_as):
+    table = "image,caption\na.jpg,собака бежит\nb.jpg,кошка спит\n"
+    (tmp_path / "references.csv").write_text(table, encoding="koi8-r")
+    (tmp_path / "results.csv").write_text(table, encoding=saved_as)
+    scores = threem.score(tmp_path / "results.csv", tmp_path / "references.csv", metrics="rouge_l", encoding="koi8-r")
+    assert scores["rouge_l"] == pytest.approx(100)

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from threem.data import DataOptions, read_data
+from threem.data import DataOptions, Dataset, read_data
+from threem.data.source import Source
 from threem.errors import DataError
 from threem.evaluation.matching import choose_split, match
 from threem.evaluation.measuring import measure
@@ -32,14 +33,14 @@ def score(
         check_writable(Path(report), overwrite)
     wanted = [styles] if isinstance(styles, str) else list(styles)
     data = read_data(references, DataOptions(images, columns or {}, None, encoding), keep_empty=True).announced()
-    ours = read_data(results, keep_empty=True).announced()
+    ours = _read_results(results, encoding)
     data = data.for_styles(ours.styles)
     split = choose_split(ours, data, split)
     plan = make_plan(metrics, data, split)
     items, notes = match(ours, data, split, wanted)
     theirs = None
     if against:
-        theirs, _ = match(read_data(against, keep_empty=True).announced(), data, split, wanted)
+        theirs, _ = match(_read_results(against, encoding), data, split, wanted)
         if [(item.image, item.references) for item in theirs] != [(item.image, item.references) for item in items]:
             raise DataError(f"{results} and {against} speak different styles. Pick those to compare with --style.")
     by_style = data.styled or len({item.style for item in items}) > 1
@@ -50,3 +51,12 @@ def score(
 
         write_report(Path(report), Path(results).name, scores, data)
     return scores
+
+
+def _read_results(path: StrPath, encoding: str | None) -> Dataset:
+    """A program's results are mostly UTF-8 whatever the references are, so `encoding` is for the rest."""
+    try:
+        Source(Path(path), DataOptions(encoding="utf-8")).text  # noqa: B018
+    except DataError:
+        return read_data(path, DataOptions(encoding=encoding), keep_empty=True).announced()
+    return read_data(path, keep_empty=True).announced()
