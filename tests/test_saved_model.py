@@ -35,7 +35,7 @@ def go_on(kind):
     """The command that each kept run was broken off in."""
     options = {"epochs": 2, "device": "cpu", "precision": "fp32"}
     if kind.startswith("taught"):
-        settings = {"rank": 2, "batch_size": 4}
+        settings = {"rank": 2, "batch_size": 4, "strength": 1}
         return threem.teach(
             f"data/{KINDS[kind]}",
             kind,

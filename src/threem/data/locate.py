@@ -24,7 +24,7 @@ def locate_photos(data: Dataset, rows: Iterable[Row]) -> dict[str, Path | None]:
         found[image] = next((path for folder in data.photo_folders if os.path.isfile(path := folder / image)), None)
     if lost := [image for image, path in found.items() if path is None]:
         index = _index(data.photo_folders)
-        for image in lost:
+        for image in lost if index else ():
             found[image] = _search(index, image)
             if found[image] is None and data.format == "FlickrStyle10K":
                 found[image] = _search(index, short_name(image))
