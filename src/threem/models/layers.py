@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 
 def wide(x: Tensor) -> Tensor:
@@ -17,6 +18,14 @@ def lstm(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
     admit, forget, new, show = wide(gates).chunk(4, dim=-1)
     cell = forget.sigmoid() * cell + admit.sigmoid() * new.tanh()
     return show.sigmoid() * cell.tanh(), cell
+
+
+def weighted_sum(weights: Tensor, values: Tensor, photo: Tensor) -> Tensor:
+    """Each row's `weights` (R, N) over its photo's `values` (P, N, F)."""
+    if weights.device.type != "cpu":  # there, the gradient of the other way waits for the device at every step
+        return (weights[:, None] @ values.index_select(0, photo))[:, 0]
+    places = photo[:, None] * weights.shape[1] + torch.arange(weights.shape[1])  # read in place, and not copied
+    return embedding_bag(places, values.flatten(0, 1), per_sample_weights=weights, mode="sum")
 
 
 class FeatureLayer(nn.Module):

@@ -8,12 +8,11 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
 from torch.nn.utils.rnn import PackedSequence
 
 from threem.config import ModelConfig, TrainingConfig
 from threem.models.base import Blueprint, CaptionModel, Corpus, Inputs, Stage
-from threem.models.layers import FeatureLayer, lstm, wide
+from threem.models.layers import FeatureLayer, lstm, weighted_sum, wide
 from threem.models.objectives import paired_stages
 from threem.text.vocabulary import PAD
 from threem.vision.features import DENSE_CAPTIONS
@@ -62,9 +61,7 @@ class Branch(nn.Module):
         a = self.w_a((memory.keys.index_select(0, photo) + self.w_ha(h_att)[:, None]).tanh())[..., 0]  # [3]
         present = memory.present[photo]
         alpha = wide(a.masked_fill(~present, torch.finfo(a.dtype).min)).softmax(1) * present  # [4]; 0 with no words
-        # A weighted sum that reads each photo's values in place, where a product would copy them for every row.
-        places = photo[:, None] * a.shape[1] + torch.arange(a.shape[1], device=a.device)  # (R, N) into (P x N, F)
-        attended = embedding_bag(places, memory.values.flatten(0, 1), per_sample_weights=alpha, mode="sum")  # [5]
+        attended = weighted_sum(alpha, memory.values, photo)  # [5]
         h_lang, c_lang = lstm(self.language(torch.cat([attended, h_att, old.h_lang], 1)), old.c_lang)  # [6]
         return Hidden(h_att, c_att, h_lang, c_lang), alpha
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from threem.bundle.saved import Model
 from threem.data import Row
 from threem.models.base import Batch, Corpus, Inputs, Sentences, Stage, Which
+from threem.text.styles import FACTUAL, matching_styles
 from threem.text.vocabulary import END, PAD, START
 from threem.text.words import is_mark, split_words
 from threem.vision.features import Features, PhotoFeatures
@@ -89,13 +90,17 @@ class Feed:
 
 
 def _chances(rows: Sequence[Row], share: float | None) -> list[float]:
-    """Thin out the captions whose last word closes more than `share` of their style's. A search would amplify them."""
+    """Thin out the captions whose last word closes more than `share` of their style's. A search would amplify them.
+
+    A factual caption's last word is a thing in the photo, and no habit, so those all stay.
+    """
     if share is None:
         return [1.0] * len(rows)
     words = ([word for word in split_words(row.caption.lower()) if not is_mark(word)] for row in rows)
     endings = [(row.style, *own[-1:]) for row, own in zip(rows, words, strict=True)]
     counts, totals = Counter(endings), Counter(row.style for row in rows)
-    return [max(1.0, share * totals[ending[0]]) / counts[ending] for ending in endings]
+    factual = matching_styles(FACTUAL, list(totals))
+    return [1.0 if ending[0] in factual else max(1.0, share * totals[ending[0]]) / counts[ending] for ending in endings]
 
 
 class Schedule:
