@@ -19,7 +19,8 @@ from threem.config import ModelConfig
 from threem.data import Row
 from threem.models.base import Batch, Inputs
 from threem.presets import make_config
-from threem.runtime import Runtime, frozen_linear
+from threem.products import frozen_linear
+from threem.runtime import Runtime
 from threem.text.vocabulary import END, PAD, START, Habit, Vocabulary
 from threem.training.batches import Feed
 from threem.training.stage import Worker

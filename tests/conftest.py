@@ -10,6 +10,8 @@ from toy import TINY, make_toy
 import threem
 from threem.cli import main
 from threem.metrics.java import tools_folder
+from threem.training import loop
+from threem.training.stage import Worker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -50,6 +52,25 @@ def toy(tmp_path_factory):
 def toy_model(toy, tmp_path_factory):
     output = tmp_path_factory.mktemp("model")
     return threem.train(toy.table, output, epochs=12, settings=TINY, **toy.elsewhere).path
+
+
+@pytest.fixture
+def break_off(monkeypatch):
+    """Interrupt the next run at a step, with a checkpoint just before it."""
+
+    def at(step):
+        update = Worker.update
+
+        def breaking(*arguments):
+            if arguments[-1] == step:
+                monkeypatch.setattr(Worker, "update", update)
+                raise KeyboardInterrupt
+            return update(*arguments)
+
+        monkeypatch.setattr(loop, "SAVE_EVERY", -1)
+        monkeypatch.setattr(Worker, "update", breaking)
+
+    return at
 
 
 class Outcome:

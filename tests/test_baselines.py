@@ -21,9 +21,7 @@ from threem.models.splitting import Splitter
 from threem.presets import make_config
 from threem.runtime import Runtime
 from threem.text.vocabulary import END, START
-from threem.training import loop
 from threem.training.batches import Feed, Schedule
-from threem.training.stage import Worker
 
 QUICK = TINY | {"epochs": 3, "min_steps": 6}
 SECOND = {"style_epochs": 3, "style_rate": 0.008}
@@ -111,18 +109,9 @@ def test_each_captions_a_raw_photo(data, base, tmp_path, arch):
 
 
 @pytest.mark.parametrize("arch", RUNS)
-def test_a_run_broken_off_in_its_last_stage_resumes_to_the_same_weights(data, trained, tmp_path, monkeypatch, arch):
-    whole, update = trained(arch), Worker.update
-    last = read_tensors(whole / "checkpoint" / "state.safetensors")[1]["step"] - 2
-
-    def breaking(*arguments):
-        if arguments[-1] == last:
-            monkeypatch.setattr(Worker, "update", update)
-            raise KeyboardInterrupt
-        return update(*arguments)
-
-    monkeypatch.setattr(loop, "SAVE_EVERY", -1)
-    monkeypatch.setattr(Worker, "update", breaking)
+def test_a_run_broken_off_in_its_last_stage_resumes_to_the_same_weights(data, trained, tmp_path, break_off, arch):
+    whole = trained(arch)
+    break_off(read_tensors(whole / "checkpoint" / "state.safetensors")[1]["step"] - 2)
     with pytest.raises(KeyboardInterrupt):
         train(data, tmp_path, arch)
     train(data, tmp_path, arch)

@@ -19,9 +19,7 @@ from threem.models.base import Inputs
 from threem.runtime import Runtime
 from threem.text.sentences import proper_sentences
 from threem.text.vocabulary import START
-from threem.training import loop
 from threem.training.job import word_limit
-from threem.training.stage import Worker
 from threem.vision.features import PhotoFeatures
 
 VOICES = {"factual": "A {} dog is standing here.", "butler": "Madam, the {} dog has arrived."}
@@ -168,17 +166,8 @@ def test_with_one_seed_each_photo_draws_its_own_numbers(data, model, monkeypatch
     assert (len(set(seeds)), seeds[:8]) == (8, seeds[8:])
 
 
-def test_interrupted_teaching_resumes_to_the_same_weights(data, model, taught, tmp_path, monkeypatch, caplog):
-    update = Worker.update
-
-    def breaking(*arguments):
-        if arguments[-1] == 40:
-            monkeypatch.setattr(Worker, "update", update)
-            raise KeyboardInterrupt
-        return update(*arguments)
-
-    monkeypatch.setattr(loop, "SAVE_EVERY", -1)
-    monkeypatch.setattr(Worker, "update", breaking)
+def test_interrupted_teaching_resumes_to_the_same_weights(data, model, taught, tmp_path, break_off):
+    break_off(40)
     with pytest.raises(KeyboardInterrupt):
         threem.teach(data.folder / "pirate.csv", tmp_path, style="Pirate", model=model, **QUICKLY)
     with pytest.raises(InputError, match="style was Pirate and is now Sailor"):

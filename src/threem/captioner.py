@@ -17,7 +17,7 @@ from threem.bundle.manifest import Manifest, find_model
 from threem.bundle.saved import Model
 from threem.config import DecodingConfig
 from threem.decoding.guidance import Guided
-from threem.decoding.interface import Hypothesis, Lexicon, State
+from threem.decoding.interface import Hypothesis, State
 from threem.decoding.lexicons import lexicon_of
 from threem.decoding.search import search
 from threem.errors import ConfigError, ModelError, PhotoError
@@ -164,15 +164,16 @@ class Captioner:
             alike[self.style_defaults(options, row[1])].append(row)
         beams = 1 if options.sample else max(options.beam, options.n)
         size = max(1, ROWS.get(self.runtime.device.type, ROWS["cpu"]) // beams)
+        device = self.runtime.device
         with torch.inference_mode(), self.runtime.autocast():
-            encoded = self.model.network.encode(Inputs.of(photos, self.model.vocabulary, self.runtime.device))
+            encoded = self.model.network.encode(Inputs.of(photos, self.model.vocabulary, device))
             for (strength, limit), group in alike.items():
                 for part in _batches(group, size):
                     seeds = [_seed(options, photos[photo], style, draw) for photo, style, draw in part]
-                    results = self._search(
-                        encoded, part, seeds, lexicon, options.but(strength=strength, max_words=limit)
-                    )
+                    results = search(self._start(encoded, part, strength), seeds, lexicon, options, limit, device)
                     found.update(zip(part, results, strict=True))
+        if not all(found.values()):
+            raise ConfigError("The model finds no caption: its weights are not finite, or too many words are banned.")
         return [
             [
                 self._caption(hypothesis, ids[style], photo)
@@ -182,26 +183,13 @@ class Captioner:
             for photo, style in wanted
         ]
 
-    def _search(
-        self,
-        encoded: Any,
-        rows: list[tuple[int, int, int]],
-        seeds: list[int],
-        lexicon: Lexicon,
-        options: DecodingConfig,
-    ) -> list[list[Hypothesis]]:
-        network, device = self.model.network, self.runtime.device
-        photo, style, _ = torch.tensor(rows, device=device).T
-        if options.strength in (None, 1):
-            state: State = network.start(encoded, photo, style)
-        else:
-            both = torch.cat([style, torch.full_like(style, self.manifest.neutral)])
-            state = Guided(network.start(encoded, photo.repeat(2), both), len(rows), options.strength or 0)
-        assert options.max_words, "`style_defaults` fills it in"
-        found = search(state, seeds, lexicon, options, options.max_words, device)
-        if not all(found):
-            raise ConfigError("The model finds no caption: its weights are not finite, or too many words are banned.")
-        return found
+    def _start(self, encoded: Any, rows: list[tuple[int, int, int]], strength: float) -> State:
+        network = self.model.network
+        photo, style, _ = torch.tensor(rows, device=self.runtime.device).T
+        if strength == 1:
+            return network.start(encoded, photo, style)
+        both = torch.cat([style, torch.full_like(style, self.manifest.neutral)])
+        return Guided(network.start(encoded, photo.repeat(2), both), len(rows), strength)
 
     def _caption(self, hypothesis: Hypothesis, style: int, photo: int) -> Caption:
         voice = self.manifest.styles[style]

@@ -38,7 +38,7 @@ class DatasetFeatures:
         features = given.features if config.model.use_visual else None
         dense_captions = given.dense_captions if config.model.use_text else None
         visual, text = config.model.use_visual and not features, config.model.use_text and not dense_captions
-        self._data, self.prepared = data.path, False
+        self._data = data.path
         self.skipped: list[str] = []
         self._paths: dict[str, Path] = {}
         if visual or text:
@@ -53,7 +53,7 @@ class DatasetFeatures:
 
     def prepare(self, share: slice | None = None) -> None:
         """Fill the cache. A photo that cannot be read is named, and moves from `images` to `skipped`."""
-        lacking, digests, self.prepared = [], Digests(self._data), share is None
+        lacking, digests = [], Digests(self._data)
         paths = [(image, self._paths[image]) for image in self.images if self._paths][share or slice(None)]
         for done, (image, path) in enumerate(paths, 1):
             try:
@@ -85,6 +85,11 @@ class DatasetFeatures:
         self.images = [image for image in self.images if image not in skipped]
         if not self.images:
             raise DataError("None of the photos could be read.")
+
+    def usable(self, rows: list[Row]) -> list[Row]:
+        """The rows whose photos have features."""
+        images = set(self.images)
+        return [row for row in rows if row.image in images]
 
     def __getitem__(self, image: str) -> PhotoFeatures:
         features = PhotoFeatures()

@@ -3,15 +3,15 @@
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from threem.errors import ConfigError, suggest
+from threem.products import Int8Linear, PackedLinear, can_pack
 
-PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.float32}  # and what lies between layers
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -27,9 +27,11 @@ class Runtime:
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
         chosen = _device(device)
         if precision == "auto":
-            precision = "bf16" if _has_bf16(chosen) else "fp32"
+            precision = "bf16" if _has_bf16(chosen) else "int8" if _has_int8(chosen) else "fp32"
         if precision not in PRECISIONS:
             raise ConfigError(f"Unknown precision {precision!r}. {suggest(precision, ['auto', *PRECISIONS])}")
+        if precision == "int8" and not _has_int8(chosen):
+            raise ConfigError("The precision int8 needs the device cpu, and an x86 processor with AVX2.")
         return cls(chosen, precision)
 
     @property
@@ -37,16 +39,23 @@ class Runtime:
         return PRECISIONS[self.precision]
 
     def autocast(self) -> AbstractContextManager[object]:
-        return nullcontext() if self.precision == "fp32" else torch.autocast(self.device.type, self.dtype)
+        return torch.autocast(self.device.type, self.dtype) if self.precision == "bf16" else nullcontext()
 
-    def tuned(self, module: Module, *, pack: bool = True) -> Module:
-        """Freeze a module, move it here, and put its linear layers in this precision."""
-        for parent in list(module.requires_grad_(False).modules()):
+    def tuned(self, module: Module, *, pack: bool = True, gradients: bool = False) -> Module:
+        """Freeze a module, move it here, and put its linear layers in this precision.
+
+        int8 leaves in fp32 the layers that a module names in `sensitive`, and all that `gradients` must pass through.
+        """
+        pack = pack and _has_int8(self.device) and (self.precision != "bf16" or _has_bf16(self.device))
+        for parent in [each for each in module.requires_grad_(False).modules() if not isinstance(each, nn.Linear)]:
             for name, child in parent.named_children():
                 if isinstance(child, nn.Linear):
                     child.to(self.device, self.dtype)
-                    if pack and _can_pack(self):
-                        setattr(parent, name, PackedLinear(child))
+                    exact = gradients or self.precision != "int8" or name in getattr(parent, "sensitive", ())
+                    if pack:
+                        setattr(
+                            parent, name, (PackedLinear if exact or not Int8Linear.suits(child) else Int8Linear)(child)
+                        )
         return module.to(self.device)
 
 
@@ -67,57 +76,9 @@ def _has_bf16(device: torch.device) -> bool:
     """Without hardware support, bf16 is several times slower than fp32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    native = device.type == "cpu" and can_pack() and torch.cpu.get_capabilities().get("avx512_bf16")
+    return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())  # which heeds ONEDNN_MAX_CPU_ISA
 
 
-def frozen_linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
-    linear = nn.Linear(weight.shape[1], weight.shape[0], bias is not None, device="meta")
-    linear.weight = nn.Parameter(weight, requires_grad=False)
-    if bias is not None:
-        linear.bias = nn.Parameter(bias, requires_grad=False)
-    return linear
-
-
-class PackedLinear(nn.Module):
-    """A frozen linear layer in oneDNN's own weight layout, which beats PyTorch's default on AMD processors."""
-
-    def __init__(self, linear: nn.Linear) -> None:
-        super().__init__()
-        self.dtype = linear.weight.dtype
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 1024)
-        self.offset = None if linear.bias is None else linear.bias.detach()
-
-    def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = _Product.apply(x.to(self.dtype), self) if x.requires_grad else self.product(x.to(self.dtype))
-        return y
-
-    def product(self, x: Tensor) -> Tensor:
-        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.packed, self.offset, "none", [], "")
-        return y
-
-    @cached_property
-    def transposed(self) -> "PackedLinear":
-        return PackedLinear(frozen_linear(self.packed.to_dense().T.contiguous()))
-
-
-class _Product(torch.autograd.Function):
-    """Lets a gradient through a packed layer, to the adapters before it."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, layer: PackedLinear) -> Tensor:
-        ctx.layer = layer
-        return layer.product(x)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.layer.transposed.product(gradient.contiguous()), None
-
-
-def _can_pack(runtime: Runtime) -> bool:
-    return (
-        runtime.device.type == "cpu"
-        and torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-        and (runtime.precision == "fp32" or _has_bf16(runtime.device))
-    )
+def _has_int8(device: torch.device) -> bool:
+    return device.type == "cpu" and can_pack()

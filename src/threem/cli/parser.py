@@ -138,7 +138,7 @@ def _elsewhere(parser: Parser) -> None:
 def _runtime(parser: Parser) -> None:
     add = parser.add_argument_group("hardware").add_argument
     add("--device", default="auto", help="auto (the default), cpu, cuda, cuda:N or mps")
-    add("--precision", default="auto", help="auto (the default), fp32 or bf16")
+    add("--precision", default="auto", help="auto (the default), fp32, bf16 or int8")
 
 
 def _decoding(parser: Parser) -> None:

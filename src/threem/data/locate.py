@@ -5,6 +5,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 from threem.data.formats.flickrstyle import short_name
@@ -19,9 +20,14 @@ DEPTH = 4  # folders below the data set that are searched for a name that is not
 
 def locate_photos(data: Dataset, rows: Iterable[Row]) -> dict[str, Path | None]:
     """Each name's file, or None where there is none or more than one that it could mean."""
-    found: dict[str, Path | None] = {}
-    for image in dict.fromkeys(row.image for row in rows if row.image):
-        found[image] = next((path for folder in data.photo_folders if os.path.isfile(path := folder / image)), None)
+    found: dict[str, Path | None] = dict.fromkeys(row.image for row in rows if row.image)
+    for folder in data.photo_folders:
+        files_in = cache(partial(_files_in, folder))  # one listing is far quicker than a look-up for each name
+        for image in [image for image, path in found.items() if path is None]:
+            parent, name = os.path.split(image)
+            names = files_in(parent)
+            if os.path.isfile(folder / image) if names is None else name in names:
+                found[image] = folder / image
     if lost := [image for image, path in found.items() if path is None]:
         index = _index(data.photo_folders)
         for image in lost if index else ():
@@ -50,6 +56,17 @@ def missing_message(data: Dataset, missing: list[str], total: int) -> str:
         f"{len(missing):,} of {total:,} photos are missing under {data.photo_folders[0]}, or could be any of several "
         f"files: {first_few(missing)}. --images names their folder."
     )
+
+
+def _files_in(folder: Path, parent: str) -> set[str] | None:
+    """None where the folder may be there, but cannot be listed."""
+    try:
+        with os.scandir(folder / parent) as entries:
+            return {entry.name for entry in entries if entry.is_file()}
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return set()
+    except OSError:
+        return None
 
 
 def _fold(name: str) -> str:

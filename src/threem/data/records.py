@@ -52,6 +52,7 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what was dropped, guessed or found amiss
     terms: str | None = None
     default_styles: tuple[str, ...] = ()  # what a model of it should speak when no style is asked for
+    photos_apart: bool = False  # it is published without its photos
     styled: bool = True  # False: the data names no styles
     own_splits: bool = True  # False: we made the splits
 

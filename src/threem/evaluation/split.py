@@ -73,8 +73,7 @@ def evaluate(
         dataset, rows, captioner.manifest.config, captioner.runtime, MadeElsewhere(features, dense_captions)
     )
     store.prepare()
-    usable = set(store.images)
-    references = references_of(dataset, (row for row in rows if row.image in usable))
+    references = references_of(dataset, store.usable(rows))
     wanted = [Row(image, "", names[style]) for image, style in references]
     written = {(one.image, one.style): one for one in caption_rows(captioner, store, wanted, options, "Captioning")}
     if output:  # before the scoring, which can be long and can fail

@@ -20,13 +20,15 @@ class SceneWords:
     def __init__(self, vocabulary: Subwords, embeddings: Tensor) -> None:
         self._vocabulary, self._embeddings = vocabulary, embeddings
         lists = ((THINGS, THING), (DETAILS, DETAIL), (UNSEEN | FUNCTION, NEITHER))
-        self._listed = {word: score for words, score in lists for word in sorted(words)}
-        vectors = torch.stack([self._vector(word) for word in self._listed])
+        self._scores = {word: score for words, score in lists for word in sorted(words)}
+        vectors = torch.stack([self._vector(word) for word in self._scores])
         square = vectors.T @ vectors + RIDGE * torch.eye(vectors.shape[1], dtype=vectors.dtype)
-        self._probe = torch.linalg.solve(square, vectors.T @ vectors.new_tensor(list(self._listed.values())))
+        self._probe = torch.linalg.solve(square, vectors.T @ vectors.new_tensor(list(self._scores.values())))
 
     def score(self, word: str) -> float:
-        return self._listed[word] if word in self._listed else float(self._vector(word) @ self._probe)
+        if word not in self._scores:
+            self._scores[word] = float(self._vector(word) @ self._probe)
+        return self._scores[word]
 
     def of(self, sentence: str, most: int) -> list[str]:
         """At most so many, in the sentence's order, with the words that relate one to the next.

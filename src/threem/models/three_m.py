@@ -14,17 +14,20 @@ from threem.config import ModelConfig, TrainingConfig
 from threem.models.base import Blueprint, CaptionModel, Corpus, Inputs, Stage
 from threem.models.layers import FeatureLayer, lstm, weighted_sum, wide
 from threem.models.objectives import paired_stages
+from threem.models.over_steps import Product, over_steps
 from threem.text.vocabulary import PAD
 from threem.vision.features import DENSE_CAPTIONS
 
 
 class Memory(NamedTuple):
-    """What one branch knows about the photos. None of it changes during a caption, so it is projected once."""
+    """What one branch knows about the photos, and its two large layers. None of it changes during a caption."""
 
     gates: Tensor  # (P, 4H): the share of v_cap or v_mean_pool in [2]
     values: Tensor  # (P, N, F): word states or grid cells
     keys: Tensor  # (P, N, attention): W_va v in [3]
     present: Tensor  # (P, N): False at padding
+    from_state: Product
+    language: Product
 
 
 class Hidden(NamedTuple):
@@ -53,16 +56,17 @@ class Branch(nn.Module):
         self.language = nn.Linear(config.feature_size + 2 * hidden, gates)
 
     def remember(self, summary: Tensor, values: Tensor, present: Tensor) -> Memory:
-        return Memory(self.from_summary(summary), wide(values), self.w_va(values), present)
+        products = over_steps(self.from_state), over_steps(self.language)
+        return Memory(self.from_summary(summary), wide(values), self.w_va(values), present, *products)
 
     def forward(self, gates: Tensor, old: Hidden, memory: Memory, photo: Tensor) -> tuple[Hidden, Tensor]:
         """`gates` holds the summary's, the style's and the word's shares of [2]. Gives the attention weights too."""
-        h_att, c_att = lstm(gates + self.from_state(torch.cat([old.h_lang, old.h_att], 1)), old.c_att)  # [2]
+        h_att, c_att = lstm(gates + memory.from_state(torch.cat([old.h_lang, old.h_att], 1)), old.c_att)  # [2]
         a = self.w_a((memory.keys.index_select(0, photo) + self.w_ha(h_att)[:, None]).tanh())[..., 0]  # [3]
         present = memory.present[photo]
         alpha = wide(a.masked_fill(~present, torch.finfo(a.dtype).min)).softmax(1) * present  # [4]; 0 with no words
         attended = weighted_sum(alpha, memory.values, photo)  # [5]
-        h_lang, c_lang = lstm(self.language(torch.cat([attended, h_att, old.h_lang], 1)), old.c_lang)  # [6]
+        h_lang, c_lang = lstm(memory.language(torch.cat([attended, h_att, old.h_lang], 1)), old.c_lang)  # [6]
         return Hidden(h_att, c_att, h_lang, c_lang), alpha
 
 

@@ -6,7 +6,7 @@ cannot change another. A voice learned from sentences alone reads the photo's sc
 """
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -63,7 +63,7 @@ class VisionLanguage(CaptionModel):
         if shared and not learns:
             shared.merge_into(language, runtime.dtype)
         self.to(runtime.device)
-        runtime.tuned(language, pack=not (shared and learns))
+        runtime.tuned(language, pack=not (shared and learns), gradients=training)
         if shared and learns:
             shared.train_inside(language)
         self._known: dict[bytes, Prefixes] | None = None
@@ -190,14 +190,17 @@ class Scene:
     model: VisionLanguage
     prefixes: Prefixes
     of_words: bool = False
+    _words: dict[int, Prefixes] = field(default_factory=dict)
 
     @cached_property
     def _descriptions(self) -> list[str]:
         return self.model.describe(self)
 
     def words(self, most: int) -> Prefixes:
-        hints = (" ".join(self.model.scene_words.of(text, most)) for text in self._descriptions)
-        return self.model.read_words([self.model.plan.vocabulary.encode(hint) for hint in hints])
+        if most not in self._words:
+            hints = (" ".join(self.model.scene_words.of(text, most)) for text in self._descriptions)
+            self._words[most] = self.model.read_words([self.model.plan.vocabulary.encode(hint) for hint in hints])
+        return self._words[most]
 
 
 @dataclass(frozen=True)

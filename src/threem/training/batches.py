@@ -137,15 +137,24 @@ class Schedule:
         )
         dice = random.Random(f"{self._config.seed} {epoch}")
         return [
-            Step([self._photo(at, epoch, dice) for at in places.tolist()], [self._unpaired[at] for at in others])
+            Step(
+                _thinned([self._photo(at, epoch) for at in places.tolist()], dice),
+                [self._unpaired[at] for at in others],
+            )
             for places, others in zip(photos, unpaired, strict=True)
         ]
 
-    def _photo(self, at: int, epoch: int, dice: random.Random) -> tuple[str, list[Example]]:
+    def _photo(self, at: int, epoch: int) -> tuple[str, list[Example]]:
         """Each photo starts its turns at another caption: the nth of every photo may be by one kind of writer."""
         image, groups = self._photos[at]
         turns = []
         for group in groups:
             count = min(self._turn or len(group), len(group))
             turns += [group[(at + epoch * count + turn) % len(group)] for turn in range(count)]
-        return image, [example for example in turns if dice.random() < example.chance] or turns
+        return image, turns
+
+
+def _thinned(photos: list[tuple[str, list[Example]]], dice: random.Random) -> list[tuple[str, list[Example]]]:
+    """Without the captions that miss their chance, unless that would leave none."""
+    kept = ((image, [one for one in examples if dice.random() < one.chance]) for image, examples in photos)
+    return [(image, examples) for image, examples in kept if examples] or photos

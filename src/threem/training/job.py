@@ -61,14 +61,14 @@ class Job:
                 network.calibrate(feed.sample())
             if team.leads:
                 checkpoint.claim(self.identity, overwrite)
-                self._announce(model, feed)
+                self._announce(model)
             team.wait()
             captioner, steady = Captioner(model, runtime), len({row.image for row in self.held}) >= STEADY_VALIDATION
             return fit(
                 model, feed, checkpoint, lambda: validate(captioner, self.features, self.held), steady, runtime, team
             )
 
-    def _announce(self, model: Model, feed: Feed) -> None:
+    def _announce(self, model: Model) -> None:
         size, held = sum(each.numel() for each in model.network.parameters()) / 1e6, {row.image for row in self.held}
         log.info(
             "Training %s (%.1fM parameters) on %d captions in %d styles%s.",

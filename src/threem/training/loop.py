@@ -1,6 +1,5 @@
 """The one training loop."""
 
-import itertools
 import logging
 import math
 import time
@@ -36,11 +35,11 @@ def fit(
         stage: Worker(network, stage, stages.count(stage), feed, runtime, team) for stage in dict.fromkeys(stages)
     }
     optimisers = {stage.name: worker.optimiser for stage, worker in workers.items()}
-    ends = list(itertools.accumulate(workers[stage].schedule.per_epoch for stage in stages))
+    total = sum(workers[stage].schedule.per_epoch for stage in stages)
     position = checkpoint.restore(network, optimisers)
     team.wait()  # no one writes before all have read
     if team.leads:
-        _announce(position, ends[-1], checkpoint)
+        _announce(position, total, checkpoint)
 
     for number in range(len(position.history), len(stages)):
         stage, worker, epoch = stages[number], workers[stages[number]], stages[:number].count(stages[number])
@@ -48,7 +47,7 @@ def fit(
         worker.enter()
         for index in range(len(position.losses), len(steps)):
             if team.leads:
-                progress.report("Training", position.step, ends[-1], "step")
+                progress.report("Training", position.step, total, "step")
                 if time.monotonic() - saved_at > SAVE_EVERY and _finite(network):
                     checkpoint.save(network, optimisers, position)
                     saved_at = time.monotonic()
@@ -70,7 +69,7 @@ def fit(
                 write_manifest(checkpoint.output, _manifest(model, position))
             checkpoint.save(network, optimisers, position)
             _log_epoch(position, len(stages), named=len(workers) > 1)
-    progress.report("Training", ends[-1], ends[-1], "step")
+    progress.report("Training", total, total, "step")
     return _manifest(model, position)
 
 

@@ -78,7 +78,8 @@ def train(
         else:
             store = DatasetFeatures(dataset, learn + held, chosen, runtime, MadeElsewhere(features, dense_captions))
             checkpoint.check(store.config.flat() | identity, overwrite)  # before the long work
-            learn, held = (usable(store, team, rows) for rows in (learn, held))
+            prepare(store, team)
+            learn, held = store.usable(learn), store.usable(held)
             chosen, skipped, identity["photos"] = store.config, store.skipped, store.fingerprint()
         if not learn:
             raise DataError("None of the training photos could be read.")
@@ -88,15 +89,12 @@ def train(
     return TrainingResult(checkpoint.output, done.epoch, done.history, tuple(skipped))
 
 
-def usable(store: DatasetFeatures, team: Team, rows: list[Row]) -> list[Row]:
-    """The rows whose photos have features. Processes first extract a share each, and then find the rest cached."""
-    if not store.prepared:
-        if team.size > 1:
-            store.prepare(share=slice(team.rank, None, team.size))
-            team.wait()
-        store.prepare()
-    images = set(store.images)
-    return [row for row in rows if row.image in images]
+def prepare(store: DatasetFeatures, team: Team) -> None:
+    """Processes first extract a share each, and then find the rest cached."""
+    if team.size > 1:
+        store.prepare(share=slice(team.rank, None, team.size))
+        team.wait()
+    store.prepare()
 
 
 def _rows_to_use(dataset: Dataset, config: Config) -> tuple[list[Row], list[Row]]:

@@ -24,7 +24,7 @@ from threem.text.vocabulary import Habit
 from threem.training.checkpoint import Checkpoint
 from threem.training.from_words import WordFeatures
 from threem.training.job import Job, as_written, provenance, word_limit
-from threem.training.run import usable
+from threem.training.run import prepare
 from threem.training.team import joined
 from threem.vision.smolvlm import open_describer
 
@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 
 FEWEST = 10  # examples
 HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 3, 30
-COMES_WITHOUT_PHOTOS = ("SentiCap", "PERSONALITY-CAPTIONS")
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,8 @@ def teach(
             learn, held = store.rows[: len(learn)], store.rows[len(learn) :]
         else:
             store = DatasetFeatures(dataset, learn + held, config, runtime, MadeElsewhere())
-            learn, held = (usable(store, team, part) for part in (learn, held))
+            prepare(store, team)
+            learn, held = store.usable(learn), store.usable(held)
             skipped, identity["photos"] = store.skipped, store.fingerprint()
         if not learn:
             raise DataError("None of the photos to learn from could be read.")
@@ -153,7 +153,7 @@ def _has_no_photos(dataset: Dataset, rows: list[Row], named_folder: bool) -> boo
         raise DataError(f"{unnamed:,} of {len(rows):,} captions name no photo. Mend them, or pass --text-only.")
     if any(locate_photos(dataset, rows).values()):
         return False
-    if named_folder or dataset.format not in COMES_WITHOUT_PHOTOS:
+    if named_folder or not dataset.photos_apart:
         raise DataError(
             f"None of the photos of {dataset.path} are under {dataset.photo_folders[0]}, such as {rows[0].image}. "
             "--images names their folder, and --text-only learns from the sentences alone."
@@ -187,8 +187,8 @@ def _config(source: Manifest, settings: Mapping[str, Any], examples: int) -> Con
     config = with_settings(start, TEACHING, {"epochs": epochs}, settings)
     fixed = ("arch", "features.", "decoding.") if source.adapters else ("arch",)
     own = ("decoding.strength", "decoding.max_words")  # a style has these for itself
-    changed = [key for key, value in config.flat().items() if value != start.flat()[key] and key not in own]
-    if changed := [key for key in changed if key.startswith(fixed)]:
+    changed = [key for (key, now), was in zip(config.flat().items(), start.flat().values(), strict=True) if now != was]
+    if changed := [key for key in changed if key.startswith(fixed) and key not in own]:
         raise ConfigError(f"The model's other styles depend on {first_few(changed)}. Only -m base can take another.")
     if config.features.describer != start.features.describer:
         features = config.features.model_copy(update={"describer_revision": None})

@@ -41,7 +41,7 @@ class Extractor:
         self._use_backbone = visual and not self._use_tokens
         if self._use_backbone:
             features = pin_backbone(features)
-        if (self._use_dense or self._use_tokens) and not features.describer_revision:
+        if self._use_dense or self._use_tokens:  # where a pinned one cannot be had, the cache goes by its stand-in
             features = features.but(describer_revision=smolvlm.open_describer(features).revision)
         self.config, self._runtime = features, runtime
         self._lock = threading.Lock()  # one set of networks, however many threads ask

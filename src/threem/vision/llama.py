@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad, rms_norm, scaled_dot_product_attention, silu
 
-from threem.runtime import frozen_linear
+from threem.products import frozen_linear
 
 PROJECTIONS = ("qkv", "out", "gate_up", "down")
 # cuDNN's kernel is compiled anew for each shape, and no two batches of captions have the same one.
@@ -48,6 +48,8 @@ class Prefixes:
 
 
 class Layer(nn.Module):
+    sensitive = ("down",)  # its input has the largest outliers: in int8, it would triple the error
+
     def __init__(self, weights: Mapping[str, Tensor], at: str) -> None:
         super().__init__()
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, layer_norm, scaled_dot_product_attention, unfold
 
-from threem.runtime import frozen_linear
+from threem.products import frozen_linear
 
 AT = "model.vision_model"
 
@@ -49,6 +49,7 @@ class Block(nn.Module):
 
 
 class Tower(nn.Module):
+    sensitive = ("patches", "connector")
     positions: Tensor
 
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor]) -> None:

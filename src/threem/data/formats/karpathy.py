@@ -28,4 +28,6 @@ def read_file(source: Source) -> Dataset | None:
                     style, senticap = SENTIMENTS[int(sentence["sentiment"])], True
                 sentence = sentence["raw"] if "raw" in sentence else " ".join(sentence["tokens"])
             rows.append(Row(image, text_of(sentence), style, text_of(entry.get("split")), image_id))
-    return source.dataset("SentiCap", rows, terms=SENTICAP_TERMS) if senticap else source.dataset("Karpathy", rows)
+    if senticap:
+        return source.dataset("SentiCap", rows, terms=SENTICAP_TERMS, photos_apart=True)
+    return source.dataset("Karpathy", rows)

@@ -1,5 +1,7 @@
 """PERSONALITY-CAPTIONS in ParlAI's layout."""
 
+from typing import Any
+
 from threem.data.records import SPLIT_NAMES, Dataset, Row
 from threem.data.source import Source, files_named, text_of
 
@@ -18,13 +20,14 @@ POLITE = (
     "Playful",
     "Romantic",
 )
+ABOUT: dict[str, Any] = {"terms": TERMS, "default_styles": POLITE, "photos_apart": True}
 
 
 def read_folder(source: Source) -> Dataset | None:
     names = ("train.json", "val.json", "valid.json", "test.json")
     files = sorted(files_named(source.path, names, depth=1), key=lambda file: names.index(file.name.lower()))
     rows = [row for file in files if (part := read_file(source.open(file))) for row in part.rows]
-    return source.dataset("PERSONALITY-CAPTIONS", rows, terms=TERMS, default_styles=POLITE) if rows else None
+    return source.dataset("PERSONALITY-CAPTIONS", rows, **ABOUT) if rows else None
 
 
 def read_file(source: Source) -> Dataset | None:
@@ -49,4 +52,4 @@ def read_file(source: Source) -> Dataset | None:
         source.notes.append(
             f"Dropped {count:,} rows of {source.path.name}: {NOT_A_TRAIT} is not one of the 215 traits."
         )
-    return source.dataset("PERSONALITY-CAPTIONS", kept, terms=TERMS, default_styles=POLITE)
+    return source.dataset("PERSONALITY-CAPTIONS", kept, **ABOUT)

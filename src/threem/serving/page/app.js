@@ -99,7 +99,7 @@ const app = {
     this.enableDownloads();
     if (!this.cards.includes(card)) return;
     const warning = "This browser could not store your work, so a reload would lose it. Export it first.";
-    store.put(card.photo, edited).catch(() => complain(new Error(warning)));
+    (edited ? store.correct(card.photo, edited) : store.put(card.photo)).catch(() => complain(new Error(warning)));
   },
 
   /** Draw every card, and ask for what is lacking, a few photos at a time. */

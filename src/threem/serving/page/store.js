@@ -19,20 +19,33 @@ const store = {
     });
   },
 
-  all: () => store.ask("readonly", (photos) => photos.getAll()),
-  /** A stored correction stays, unless it is the one `edited` here: another tab may have made it. */
-  put: (photo, edited) =>
-    store.ask("readwrite", (photos) => {
-      const stored = photos.get(photo.id);
-      stored.onsuccess = () => {
-        const all = Object.entries(stored.result?.captions ?? {});
-        const kept = all.filter(([key, caption]) => key !== edited && caption.edit !== undefined);
-        photos.put({ ...photo, captions: { ...photo.captions, ...Object.fromEntries(kept) } });
-        photos.transaction.commit();
-      };
-      return stored;
-    }),
-  remove: (photo) => store.ask("readwrite", (photos) => photos.delete(photo.id)),
+  async all() {
+    const photos = await this.ask("readonly", (photos) => photos.getAll());
+    for (const { id, captions } of photos) {
+      for (const caption of Object.values(captions)) delete caption.edit;
+      for (const item of this.corrections(id)) {
+        const { key, caption } = JSON.parse(localStorage.getItem(item));
+        captions[key] = { attention: captions[key]?.text === caption.text ? captions[key].attention : undefined, ...caption };
+      }
+    }
+    return photos;
+  },
+
+  put: (photo) => store.ask("readwrite", (photos) => photos.put(photo)),
+
+  /** Each correction is an item of its own, written at once: neither a reload nor another tab can overtake it. */
+  async correct(photo, key) {
+    const [item, { attention, ...caption }] = [`correction ${photo.id} ${key}`, photo.captions[key]];
+    if (caption.edit === undefined) localStorage.removeItem(item);
+    else localStorage.setItem(item, JSON.stringify({ key, caption }));
+  },
+
+  corrections: (id) => Object.keys(localStorage).filter((item) => item.startsWith(`correction ${id} `)),
+
+  remove(photo) {
+    for (const item of this.corrections(photo.id)) localStorage.removeItem(item);
+    return this.ask("readwrite", (photos) => photos.delete(photo.id));
+  },
 };
 
 /** Rows as a CSV file. A cell that a spreadsheet would run gets an apostrophe, which threem takes off again. */

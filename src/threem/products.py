@@ -1,0 +1,109 @@
+"""Frozen linear layers for x86 processors, in oneDNN's own weight layouts."""
+
+import math
+from functools import cache, cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+BLOCK = 64  # inputs that are rotated together
+NARROWEST = 256  # below it, int8 saves less than its rounding costs
+ZERO = 128  # activations are unsigned
+WEIGHT_STEPS = 63  # with 8-bit weights, the 16-bit sums of a processor without VNNI would overflow
+
+
+def frozen_linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
+    linear = nn.Linear(weight.shape[1], weight.shape[0], bias is not None, device="meta")
+    linear.weight = nn.Parameter(weight, requires_grad=False)
+    if bias is not None:
+        linear.bias = nn.Parameter(bias, requires_grad=False)
+    return linear
+
+
+def can_pack() -> bool:
+    return (
+        torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        and hasattr(torch.ops.onednn, "qlinear_pointwise")
+    )
+
+
+class PackedLinear(nn.Module):
+    """It beats PyTorch's default on AMD processors."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.dtype = linear.weight.dtype
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 1024)
+        self.offset = None if linear.bias is None else linear.bias.detach()
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = _Product.apply(x.to(self.dtype), self) if x.requires_grad else self.product(x.to(self.dtype))
+        return y
+
+    def product(self, x: Tensor) -> Tensor:
+        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.packed, self.offset, "none", [], "")
+        return y
+
+    @cached_property
+    def transposed(self) -> "PackedLinear":
+        return PackedLinear(frozen_linear(self.packed.to_dense().T.contiguous()))
+
+
+class _Product(torch.autograd.Function):
+    """Lets a gradient through a packed layer, to the adapters before it."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, layer: PackedLinear) -> Tensor:
+        ctx.layer = layer
+        return layer.product(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.layer.transposed.product(gradient.contiguous()), None
+
+
+class Int8Linear(nn.Module):
+    """Each input row and each output has its own scale, so nothing needs calibrating. It passes no gradient.
+
+    A few inputs of a transformer are far larger than the rest, and would take up the whole range. Rotating inputs and
+    weights alike spreads them out, and leaves the product as it was.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        weight = _rotated(linear.weight.detach().float())
+        self.scales = _largest(weight)[:, 0] / WEIGHT_STEPS
+        self.packed = torch.ops.onednn.qlinear_prepack(weight.div_(self.scales[:, None]).round_().to(torch.int8), None)
+        self.zeros = torch.zeros(len(weight), dtype=torch.long)
+        self.offset = None if linear.bias is None else linear.bias.detach().float()
+
+    @staticmethod
+    def suits(linear: nn.Linear) -> bool:
+        return min(linear.weight.shape) >= NARROWEST and linear.in_features % BLOCK == 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = _rotated(x.flatten(0, -2))
+        scale = _largest(rows) / (ZERO - 1)
+        whole = rows.div_(scale).add_(ZERO + 0.5).to(torch.uint8)
+        y: Tensor = torch.ops.onednn.qlinear_pointwise(
+            *(whole, 1.0, ZERO), *(self.packed, self.scales, self.zeros, None), *(1.0, 0, torch.float32, "none", [], "")
+        )
+        y = y.mul_(scale) if self.offset is None else torch.addcmul(self.offset, y, scale, out=y)
+        return y.view(*x.shape[:-1], len(self.scales))
+
+
+def _largest(rows: Tensor) -> Tensor:
+    return torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-20)
+
+
+def _rotated(rows: Tensor) -> Tensor:
+    return (rows.reshape(-1, BLOCK) @ _hadamard()).view(rows.shape)
+
+
+@cache
+def _hadamard() -> Tensor:
+    signs = torch.tensor([[(-1.0) ** (a & b).bit_count() for a in range(BLOCK)] for b in range(BLOCK)])
+    return signs / math.sqrt(BLOCK)

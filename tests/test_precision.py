@@ -1,0 +1,85 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from test_vision import CAT, FP32
+from torch import nn
+
+from threem.errors import ConfigError
+from threem.models.over_steps import over_steps
+from threem.presets import make_config
+from threem.products import Int8Linear, can_pack
+from threem.runtime import Runtime
+from threem.vision.extractor import Extractor
+
+x86 = pytest.mark.skipif(not can_pack(), reason="int8 needs an x86 processor")
+
+
+def error(found, expected):
+    return float(((found - expected).norm(dim=-1) / expected.norm(dim=-1)).max())
+
+
+@x86
+@torch.no_grad()
+def test_int8_is_close_for_rows_of_any_size_and_with_outliers():
+    torch.manual_seed(0)
+    layer, x = nn.Linear(512, 256, bias=False), torch.randn(3, 4, 512) * torch.logspace(-6, 6, 4)[:, None]
+    x[..., 7] *= 100  # unrotated, it would leave the other inputs a step or two, and double the error
+    assert error(Int8Linear(layer)(x), layer(x)) < 0.03
+
+
+@x86
+@torch.no_grad()
+def test_int8_does_not_overflow_where_every_product_is_the_largest():
+    layer, x = nn.Linear(256, 256), torch.zeros(2, 256)
+    layer.weight.zero_()[:, ::64], x[0, ::64] = 1, 1  # rotated, all are equal; and the second row is all zero
+    assert error(Int8Linear(layer)(x), layer(x)) < 1e-4
+
+
+@x86
+def test_gradients_pass_through_a_network_that_trains_under_int8():
+    layer, x = nn.Linear(256, 256), torch.ones(1, 256, requires_grad=True)
+    expected = layer.weight.detach().sum(0, keepdim=True)
+    Runtime.choose("cpu", "int8").tuned(nn.Sequential(layer), gradients=True)(x).sum().backward()
+    torch.testing.assert_close(x.grad, expected)
+
+
+@x86
+def test_the_real_describer_sees_the_same_in_int8():
+    config = make_config(settings={"backbone": "describer"})
+    [exact], [quick] = (Extractor(config, runtime).extract([CAT]) for runtime in (FP32, Runtime.choose("cpu", "int8")))
+    grids = (torch.from_numpy(one.grid).float() for one in (exact, quick))
+    assert torch.cosine_similarity(*grids).mean() > 0.99
+    assert not np.array_equal(exact.grid, quick.grid)
+    assert sum("cat" in caption for caption in quick.dense) >= 3
+
+
+@x86
+def test_with_avx2_alone_the_default_is_int8_and_never_emulated_bf16():
+    code = "from threem.runtime import Runtime; print(Runtime.choose('cpu').precision)"
+    env = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip() == "int8"
+
+
+def test_int8_is_refused_where_it_cannot_run(monkeypatch):
+    monkeypatch.setattr("threem.runtime.can_pack", lambda: False)
+    assert Runtime.choose("cpu").precision == "fp32"
+    with pytest.raises(ConfigError, match="x86"):
+        Runtime.choose("cpu", "int8")
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("bf16", 0.05)])
+def test_a_layer_over_steps_gets_the_gradient_that_autograd_gives(precision, tolerance):
+    torch.manual_seed(0)
+    layer, first, gradients = nn.Linear(8, 8), torch.randn(4, 8), []
+    for wrap in (lambda layer: layer, over_steps):
+        with Runtime.choose("cpu", precision).autocast():
+            product, x, loss = wrap(layer), first, 0
+            for rows in (4, 3, 1):
+                x = product(x[:rows]).tanh()
+                loss = loss + x.float().square().sum()
+        gradients.append(torch.autograd.grad(loss, list(layer.parameters())))
+    torch.testing.assert_close(*gradients, atol=tolerance, rtol=tolerance)
