@@ -7,10 +7,13 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+import torch
 from harness import THREEM, Result, process
 
+from threem.config import FeatureConfig
 from threem.runtime import Runtime
 from threem.vision.photos import photos_under
+from threem.vision.smolvlm import open_describer
 
 
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
@@ -27,8 +30,20 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
         stock = process(sys.executable, Path(__file__).with_name("stock_smolvlm.py"), folder, runtime.device, dtype)
         work = f"Three styles for each of {len(photos)} new photos"
         yield Result(f"{work}, greedy at strength 1", greedy.seconds, "stock SmolVLM in transformers", stock.seconds)
+        if shutil.which("llama-server"):
+            yield Result("The same", greedy.seconds, "llama.cpp, 8-bit weights", in_llama_cpp(folder, Path(scratch)))
         default = process(*ours, folder)
         yield Result("The same at the default beam and strength", default.seconds, "greedy", greedy.seconds)
         yield Result("Its peak memory", default.gigabytes, "stock", stock.gigabytes, "GB")
         yield Result("One new photo, start to end", process(*ours, photos[0], env=cache).seconds)
         yield Result("The same photo again, from the cache", process(*ours, photos[0], env=cache).seconds)
+
+
+def in_llama_cpp(folder: Path, scratch: Path) -> float:
+    from as_gguf import write_language, write_tower
+
+    base, files = open_describer(FeatureConfig()), (scratch / "language.gguf", scratch / "tower.gguf")
+    write_language(base, files[0])
+    write_tower(base, files[1])
+    script = Path(__file__).with_name("llama_cpp.py")
+    return process(sys.executable, script, folder, *files, torch.get_num_threads()).seconds

@@ -13,8 +13,13 @@ ZERO = 128  # activations are unsigned
 WEIGHT_STEPS = 63  # with 8-bit weights, the 16-bit sums of a processor without VNNI would overflow
 
 
+class _Unset(nn.Linear):
+    def reset_parameters(self) -> None:
+        """Drawing numbers, even on the meta device, would import most of a second's worth of PyTorch."""
+
+
 def frozen_linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
-    linear = nn.Linear(weight.shape[1], weight.shape[0], bias is not None, device="meta")
+    linear = _Unset(weight.shape[1], weight.shape[0], bias is not None, device="meta")
     linear.weight = nn.Parameter(weight, requires_grad=False)
     if bias is not None:
         linear.bias = nn.Parameter(bias, requires_grad=False)

@@ -44,6 +44,12 @@ def _of_whole_words(vocabulary: Vocabulary, unwanted: set[str]) -> Lexicon:
 def _of_pieces(spellings: Sequence[bytes]) -> Lexicon:
     never, pieces, dangling, marks, stops = (list[int]() for _ in range(5))
     for token, spelling in enumerate(spellings):
+        if spelling.isalnum():  # these two kinds are most of the tokens, and need no closer look
+            pieces.append(token)
+            continue
+        if spelling[:1] == b" " and spelling[1:].isalnum():
+            dangling += [token] * (spelling[1:].decode().lower() in DANGLING)
+            continue
         text = spelling.decode(errors="replace").strip().lower()
         if not spelling or min(spelling) < ord(" ") or b"  " in spelling:
             never += [token] * (token != END)

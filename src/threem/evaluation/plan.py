@@ -38,7 +38,7 @@ def make_plan(asked: Iterable[str] | str | None, data: Dataset, split: str) -> P
     names, notes, chosen = _names(asked), [], []
     # A data set that comes without its training split lends its other one.
     fitted_on = "train" if "train" in data.splits else next((s for s in data.splits if split not in (s, ALL)), None)
-    corpus = _corpus(data, fitted_on) if data.styled or data.own_splits or "ppl" in names else {}
+    corpus = style_corpus(data, fitted_on) if data.styled or data.own_splits or "ppl" in names else {}
 
     def needs(metric: str, styles: int) -> None:
         if len(corpus) < styles:
@@ -65,7 +65,7 @@ def make_plan(asked: Iterable[str] | str | None, data: Dataset, split: str) -> P
     return Plan(tuple(chosen), corpus, not data.styled, signature, tuple(notes))
 
 
-def _corpus(data: Dataset, split: str | None) -> dict[str, list[str]]:
+def style_corpus(data: Dataset, split: str | None) -> dict[str, list[str]]:
     """Each style's captions: every photo's first, then every photo's second, and so on."""
     turns, seen = [], Counter[tuple[str, str]]()
     for row in data.rows:

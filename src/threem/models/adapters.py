@@ -20,7 +20,10 @@ class LowRank(nn.Module):
         self.down, self.up = nn.ParameterDict(), nn.ParameterDict()
         for layer in range(layers):
             for name, (outputs, inputs) in shapes.items():
-                self.down[f"{layer}_{name}"] = nn.Parameter((2 * torch.rand(rank, inputs) - 1) * inputs**-0.5)
+                down = torch.empty(rank, inputs)
+                if not down.is_meta:  # as in loading, where arithmetic would cost a slow import
+                    down.uniform_(-(inputs**-0.5), inputs**-0.5)
+                self.down[f"{layer}_{name}"] = nn.Parameter(down)
                 self.up[f"{layer}_{name}"] = nn.Parameter(torch.zeros(outputs, rank))
 
     @torch.no_grad()
