@@ -1,6 +1,6 @@
 """Make a trained model a bundled one: store it as int8, with the decoding defaults that were chosen on validation.
 
-With --data, it also scores the test split, and writes the captions to results/ and the scores to the model and its card.
+With --data, it scores the test split, and writes the captions to results/ and the scores to the model and its card.
 """
 
 import argparse
