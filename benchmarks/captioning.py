@@ -15,6 +15,8 @@ from threem.runtime import Runtime
 from threem.vision.photos import photos_under
 from threem.vision.smolvlm import open_describer
 
+FEW = 8  # photos for llama.cpp, which takes far longer
+
 
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as scratch:
@@ -31,7 +33,10 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
         work = f"Three styles for each of {len(photos)} new photos"
         yield Result(f"{work}, greedy at strength 1", greedy.seconds, "stock SmolVLM in transformers", stock.seconds)
         if shutil.which("llama-server"):
-            yield Result("The same", greedy.seconds, "llama.cpp, 8-bit weights", in_llama_cpp(folder, Path(scratch)))
+            (few := Path(scratch, "few")).mkdir()
+            count = len([shutil.copy(path, few) for path in photos[:FEW]])
+            seconds = process(*ours, few, "--beam", 1, "--strength", 1).seconds, in_llama_cpp(few, Path(scratch))
+            yield Result(f"The same for {count} photos", seconds[0], "llama.cpp with 8-bit weights", seconds[1])
         default = process(*ours, folder)
         yield Result("The same at the default beam and strength", default.seconds, "greedy", greedy.seconds)
         yield Result("Its peak memory", default.gigabytes, "stock", stock.gigabytes, "GB")

@@ -8,7 +8,7 @@ from harness import machine
 
 from threem.runtime import Runtime
 
-NAMES = ("captioning", "teaching", "runtimes", "paper_size", "scoring", "growth", "serving")
+NAMES = ("captioning", "teaching", "runtimes", "paper_size", "scoring", "reading", "large_cache", "serving")
 
 
 def main() -> None:

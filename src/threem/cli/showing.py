@@ -47,7 +47,7 @@ def data(args: Namespace) -> None:
 def _counts(found: Dataset) -> list[list[str]]:
     counts = Counter((row.style, row.split) for row in found.rows)
     examples = {row.style: row.caption for row in reversed(found.rows)}
-    photos = Counter(split for _, split in {(row.image, row.split) for row in found.rows if row.image})
+    photos = Counter(split for _, split in dict.fromkeys((row.image, row.split) for row in found.rows if row.image))
     rows = [["", *found.splits, "first caption"], ["photos", *(f"{photos[split]:,}" for split in found.splits), ""]]
     for style in found.styles[:STYLES_SHOWN]:
         rows.append([style, *(f"{counts[style, split]:,}" for split in found.splits), examples[style][:80]])

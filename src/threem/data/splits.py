@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 
 from threem.data.records import SPLITS, Row, split_name
 from threem.data.source import Source
@@ -14,7 +14,8 @@ NAMESAKES = 10  # more photos than this with one file name are not copies of one
 
 def made_splits(rows: list[Row]) -> list[str]:
     """A tenth each for validation and test. The folder is left out, so that copies of a photo stay together."""
-    stems = {image: posixpath.splitext(posixpath.basename(image))[0] for image in {row.image for row in rows}}
+    images = dict.fromkeys(row.image for row in rows)  # in order, since a set's would read memory at random
+    stems = {image: posixpath.splitext(posixpath.basename(image))[0] for image in images}
     namesakes = Counter(stems.values())
     sides = {image: _side(stem if namesakes[stem] <= NAMESAKES else image) for image, stem in stems.items()}
     return [sides[row.image] if row.image else _side(row.caption) for row in rows]
@@ -33,15 +34,17 @@ def assign_splits(source: Source, rows: list[Row]) -> list[Row]:
     if not any(names.values()):
         return [Row(*row[:3], made, row.image_id) for row, made in zip(rows, made_splits(rows), strict=True)]
 
-    homes: defaultdict[str, set[str]] = defaultdict(set)
+    homes: dict[str, str] = {}  # of a photo in several, the first by name
+    leaks: dict[str, None] = {}
     for row in rows:
-        if row.image and names[row.split]:
-            homes[row.image].add(names[row.split])
-    if leaks := [image for image, splits in homes.items() if len(splits) > 1]:
+        if row.image and (name := names[row.split]) and homes.setdefault(row.image, name) != name:
+            homes[row.image], leaks[row.image] = min(homes[row.image], name), None
+    if leaks:
         source.notes.append(f"{len(leaks):,} photos are in more than one split: {first_few(leaks)}.")
     if blank := sum(not names[row.split] for row in rows):
         source.notes.append(f"{blank:,} rows have no split. Each joins its photo's split, or else train.")
-    rows = [row._replace(split=names[row.split] or min(homes[row.image], default="train")) for row in rows]
+    if any(split != name or not name for split, name in names.items()):
+        rows = [row._replace(split=names[row.split] or homes.get(row.image, "train")) for row in rows]
     if "val" not in names.values() and "train" in names.values():
         source.notes.append("There is no validation split, so about a tenth of the training photos became one.")
         pairs = zip(rows, made_splits(rows), strict=True)

@@ -1,7 +1,5 @@
-"""Time and memory at ten times the size. A ratio of ten or less means that they grow no faster than the input."""
+"""The feature cache at ten times the size."""
 
-import csv
-import json
 import os
 import sys
 import tempfile
@@ -11,14 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from harness import THREEM, Result, Usage, process, sentences
+from harness import Result, Usage, process
+from reading import compared, write_rows
 
 from threem.presets import make_config
 from threem.runtime import Runtime
 from threem.vision.extractor import Extractor
 from threem.vision.photos import photo_digest
 
-USUAL = 187_000  # the training rows of PERSONALITY-CAPTIONS
 ENTRIES, STEPS = 200_000, 20
 OPEN = """
 import sys
@@ -41,41 +39,9 @@ threem.train(sys.argv[1], sys.argv[2], arch="updown", device="cpu", precision="f
 
 
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
-    for suffix in ("json", "csv"):
-        small, large = (reading(rows, suffix) for rows in (USUAL, 10 * USUAL))
-        yield from compared(f"`threem data` on {10 * USUAL:,} rows of {suffix.upper()}", large, small)
     (open_small, train_small), (open_large, train_large) = (caching(count) for count in (ENTRIES // 10, ENTRIES))
     yield from compared(f"Opening a data set with {ENTRIES:,} cached photos, start-up included", open_large, open_small)
     yield compared(f"The first {STEPS} training steps on them", train_large, train_small)[1]
-
-
-def compared(work: str, large: Usage, small: Usage) -> list[Result]:
-    units = zip(large, small, (work, f"{work}: peak memory"), ("s", "GB"), strict=True)
-    return [
-        Result(name, ours, "a tenth of that", theirs, unit, f"{ours / theirs:.1f}x")
-        for ours, theirs, name, unit in units
-    ]
-
-
-def write_rows(path: Path, count: int) -> None:
-    texts = sentences(20_000)
-    rows = ((f"{at:032x}", f"Trait {at % 215}", f"{texts[at % len(texts)]} {at % 997}") for at in range(count))
-    with path.open("w", newline="") as file:
-        if path.suffix == ".csv":
-            csv.writer(file).writerow(("image", "style", "caption"))
-            csv.writer(file).writerows((f"photos/{name}.jpg", *rest) for name, *rest in rows)
-        else:
-            for at, row in enumerate(rows):
-                file.write(
-                    "[,"[at > 0] + json.dumps(dict(zip(("image_hash", "personality", "comment"), row, strict=True)))
-                )
-            file.write("]")
-
-
-def reading(rows: int, suffix: str) -> Usage:
-    with tempfile.TemporaryDirectory() as scratch:
-        write_rows(path := Path(scratch, f"train.{suffix}"), rows)
-        return process(*THREEM, "data", path)
 
 
 def caching(count: int) -> tuple[Usage, Usage]:
