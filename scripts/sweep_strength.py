@@ -19,7 +19,7 @@ from threem.evaluation.split import caption_rows
 from threem.metrics.overlap import cider_d
 from threem.metrics.ptb import tokenise
 from threem.metrics.style import StyleJudge
-from threem.metrics.variety import variety
+from threem.metrics.variety import commonest_endings, variety
 
 RESULTS = Path(__file__).parents[1] / "results" / "flickrstyle"
 TABLE, PLOT = RESULTS / "strength.jsonl", RESULTS / "strength.svg"
@@ -63,6 +63,7 @@ def main() -> None:
     for strength in args.strengths:
         options = captioner.decoding(beam=args.beam, strength=strength)
         said = [tokenise(one.text) for one in caption_rows(captioner, store, rows, options)]
+        print(strength, commonest_endings(said), flush=True)
         point = {"model": args.name, "style": args.style, "photos": len(rows), "beam": options.beam}
         point |= {
             "strength": strength,

@@ -1,4 +1,4 @@
-"""The real SmolVLM: untouched, with the bundled personalities, and taught."""
+"""The real SmolVLM: untouched, with the bundled adapters, and trained."""
 
 import shutil
 from pathlib import Path
@@ -30,6 +30,12 @@ def test_the_personalities_speak_of_the_photo_and_the_rude_ones_only_when_asked(
 def test_the_readme_shows_what_the_personalities_say(traits):
     readme = (ROOT / "README.md").read_text()
     assert [one.text for one in traits.caption_many(CAT, ["curious", "skeptical"]) if one.text not in readme] == []
+
+
+def test_the_default_model_says_what_the_readme_shows():
+    said = list(threem.Captioner.load(**EXACT).caption_many(CAT.parent))
+    assert [one.style for one in said] == ["factual", "humorous", "romantic"] * 3
+    assert [one.text for one in said if one.text not in (ROOT / "README.md").read_text()] == []
 
 
 def test_a_beam_turns_off_the_sampling_that_a_model_saved(traits):

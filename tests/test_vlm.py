@@ -1,6 +1,7 @@
-"""The pretrained decoder and `teach`, on a tiny base. test_bundled.py runs the real one."""
+"""The pretrained decoder and `teach`, on a tiny base. test_bundled_vlm.py runs the real one."""
 
 import csv
+import json
 import shutil
 
 import numpy as np
@@ -120,6 +121,19 @@ def test_a_taught_voice_keeps_its_marks_emoji_and_hashtag_and_still_describes_th
     assert (taught.examples, len(taught.report.held_out), taught.from_words) == (65, 7, False)
     assert taught.report.habits == {"Ahoy, a": 100, "dog on deck! 🦜 #Arr": 100}
     assert taught.report.in_voice == {"captions": 100, "examples": 100, "plain": 0}
+
+
+@pytest.mark.parametrize("strength", [1, 1.2])
+def test_a_damped_word_leaves_its_own_style_and_no_other(data, model, tmp_path, strength):
+    content = json.loads((shutil.copytree(model, tmp_path / "m") / "model.json").read_text())
+    next(style for style in content["styles"] if style["name"] == "butler")["damped"] = {"red": 30, "": 1}
+    (tmp_path / "m" / "model.json").write_text(json.dumps(content))
+    before, after = (
+        {one.style: one.text for one in threem.Captioner.load(each).caption_many(unseen(data)[0], strength=strength)}
+        for each in (model, tmp_path / "m")
+    )
+    assert (" red " in before["butler"], " red " in after["butler"]) == (True, False)
+    assert before["factual"] == after["factual"] == VOICES["factual"].format("red")
 
 
 def test_teaching_changes_no_old_style(data, model, taught):

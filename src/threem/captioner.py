@@ -16,6 +16,7 @@ import torch
 from threem.bundle.manifest import Manifest, find_model
 from threem.bundle.saved import Model
 from threem.config import DecodingConfig
+from threem.decoding.damping import Damped
 from threem.decoding.guidance import Guided
 from threem.decoding.interface import Hypothesis, State
 from threem.decoding.lexicons import lexicon_of
@@ -25,6 +26,7 @@ from threem.files import StrPath
 from threem.models.base import Inputs
 from threem.runtime import Runtime
 from threem.text.styles import find_style
+from threem.text.vocabulary import PAD
 from threem.vision.cache import MakeShelf, Shelf
 from threem.vision.extractor import Extractor
 from threem.vision.features import PhotoFeatures
@@ -184,12 +186,15 @@ class Captioner:
         ]
 
     def _start(self, encoded: Any, rows: list[tuple[int, int, int]], strength: float) -> State:
-        network = self.model.network
         photo, style, _ = torch.tensor(rows, device=self.runtime.device).T
-        if strength == 1:
-            return network.start(encoded, photo, style)
-        both = torch.cat([style, torch.full_like(style, self.manifest.neutral)])
-        return Guided(network.start(encoded, photo.repeat(2), both), len(rows), strength)
+        if strength != 1:
+            photo, style = photo.repeat(2), torch.cat([style, torch.full_like(style, self.manifest.neutral)])
+        state = self.model.network.start(encoded, photo, style)
+        if words := sorted({word for voice in self.manifest.styles for word in voice.damped}):
+            tokens = style.new_tensor([(self.model.vocabulary.encode(word) or [PAD])[0] for word in words])
+            amounts = [[voice.damped.get(word, 0.0) for word in words] for voice in self.manifest.styles]
+            state = Damped(state, tokens, torch.tensor([*amounts, [0.0] * len(words)], device=style.device)[style])
+        return state if strength == 1 else Guided(state, len(rows), strength)
 
     def _caption(self, hypothesis: Hypothesis, style: int, photo: int) -> Caption:
         voice = self.manifest.styles[style]

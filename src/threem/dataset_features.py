@@ -81,6 +81,8 @@ class DatasetFeatures:
                         "kept: make room, or move it with THREEM_CACHE, and run the same command again."
                     )
             progress.report("Extracting", start + len(batch), len(lacking))
+        if share is None:
+            self._extractor.unload()
         skipped = set(self.skipped)
         self.images = [image for image in self.images if image not in skipped]
         if not self.images:

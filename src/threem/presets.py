@@ -59,7 +59,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "memcap": {"style_epochs": 6, "style_rate": 2e-3, "self_critical_epochs": 2},
     VLM: _ADAPTING | {"epochs": 2, "learning_rate": 1e-3, "validation_photos": 400},
 }
-TEACHING = _ADAPTING | {"rank": 8, "batch_size": 8, "min_steps": 1, "learning_rate": 1e-3, "decoding.strength": 1.5}
+TEACHING = _ADAPTING | {"rank": 8, "batch_size": 8, "min_steps": 1, "learning_rate": 1e-3}
 
 
 def make_config(

@@ -22,8 +22,7 @@ MANIFEST, VOCABULARY, WEIGHTS = FILES = ("model.json", "vocabulary.json", "weigh
 BUNDLED = Path(__file__).parent.parent / "bundled"
 BASE = "base"  # the pretrained model with no adapter
 HANDFUL = 8
-DEFAULT_MODEL = "flickrstyle-3m"
-DEFAULT_TO_TEACH = BASE
+DEFAULT_MODEL = "flickrstyle-vlm"
 
 
 class Style(Record):
@@ -32,6 +31,7 @@ class Style(Record):
     habit: Habit
     strength: Strength | None = None  # a taught style has defaults of its own
     max_words: WordLimit | None = None
+    damped: dict[str, float] = Field(default_factory=dict)  # stock words, and how far their log-probability is lowered
 
 
 class Epoch(Record):

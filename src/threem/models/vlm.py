@@ -35,7 +35,7 @@ BEFORE_WORDS = "<|im_start|>User: Write about a photo of:"
 AFTER_WORDS = f"{END_OF_TURN}\nAssistant:"
 PLAIN = -1  # as a style: no adapter's
 DESCRIPTION = 20  # words, at most, that scene words are taken from
-KNOWN_BYTES = 10**9
+KNOWN_BYTES = 5 * 10**8
 CPU_PHOTOS, CPU_ROWS = 8, 8  # in one training pass: the first bounds its memory, and the second its padding
 
 
@@ -83,8 +83,9 @@ class VisionLanguage(CaptionModel):
                 rows[row] = self.language.embed(self.plan.vocabulary.encode(name)).mean(0) - self._ending[0]
 
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
-        on_cpu = self._ending.device.type == "cpu" and self.plan.adapters[-1].shared
-        return paired_stages(self, config, corpus, self._adapter(-1), CPU_PHOTOS if on_cpu else None)
+        last = self.plan.adapters[-1]
+        at_once = CPU_PHOTOS if last.shared else None if last.scene_words else CPU_PHOTOS // 2  # a laptop teaches
+        return paired_stages(self, config, corpus, self._adapter(-1), at_once if self._ending.is_cpu else None)
 
     def encode(self, inputs: Inputs) -> "Scene":
         if not inputs.grid.shape[1]:  # training on sentences alone
@@ -101,10 +102,10 @@ class VisionLanguage(CaptionModel):
         """A voice cannot change the prefix, so later epochs reuse it. Read alone, it is the same after a resume."""
         assert self._known is not None
         key = hashlib.sha256(prompt.numpy().tobytes()).digest()
-        prefix = self._known.get(key) or self.language.read(prompt[None])
+        prefix = self._known.get(key) or self.language.read(prompt[None]).to(torch.bfloat16)
         if len(self._known) * sum(part.nbytes for pair in prefix.pairs for part in pair) < KNOWN_BYTES:
             self._known[key] = prefix
-        return prefix
+        return prefix.to(torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32)
 
     def read_words(self, hints: list[list[int]]) -> Prefixes:
         after, opening = self.base.ids(AFTER_WORDS)[:-2], self.language.read(self._embed(BEFORE_WORDS)[None])

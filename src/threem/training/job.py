@@ -70,9 +70,10 @@ class Job:
 
     def _announce(self, model: Model) -> None:
         size, held = sum(each.numel() for each in model.network.parameters()) / 1e6, {row.image for row in self.held}
+        styles = len({row.style for row in self.learn})
         log.info(
-            "Training %s (%.1fM parameters) on %d captions in %d styles%s.",
-            *(self.manifest.config.arch, size, len(self.learn), len({row.style for row in self.learn})),
+            "Training %s (%.1fM parameters) on %d captions in %s%s.",
+            *(self.manifest.config.arch, size, len(self.learn), f"{styles} styles" if styles > 1 else "one style"),
             f"; validating on {len(held)} photos" if held else "",
         )
 

@@ -1,5 +1,6 @@
 """`threem teach`: a new style as an adapter of its own, so that no old style can change."""
 
+import gc
 import hashlib
 import logging
 import math
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from threem.bundle.manifest import DEFAULT_TO_TEACH, MANIFEST, Manifest, Style, find_model
+from threem.bundle.manifest import MANIFEST, Manifest, Style, find_model
 from threem.bundle.saved import Model
 from threem.captioner import Captioner
 from threem.config import VLM, Adapter, Config
@@ -31,6 +32,7 @@ from threem.vision.smolvlm import open_describer
 log = logging.getLogger(__name__)
 
 FEWEST = 10  # examples
+PUSH = 1.5  # a strength
 HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 3, 30
 
 
@@ -65,7 +67,7 @@ def teach(
     """Save in the folder `output` a copy of `model` that also speaks `style`. Called again, it resumes."""
     checkpoint, name = Checkpoint(Path(output)), " ".join(style.split())
     check_writable(checkpoint.output / MANIFEST, overwrite=True)
-    source = checkpoint.source(find_model(model or DEFAULT_TO_TEACH))
+    source = checkpoint.source(find_model(model))
     name = _style_name(source.manifest, name)
     dataset = read_data(data, DataOptions(images, columns or {}, None, encoding)).announced()
     rows = as_written([row._replace(style=name) for row in _rows_of_style(dataset, name, from_style)])
@@ -76,7 +78,7 @@ def teach(
             f"only in the same way. {'Give the photos' if from_words else 'Pass --text-only'}, or choose a new name."
         )
     learn, held = _hold_out(dataset, rows)
-    config = _config(source.manifest, settings or {}, len(learn))
+    config = _config(source.manifest, settings or {}, len(learn), from_words)
     config = config.but(training=config.training.but(epochs=epochs, seed=seed))
     if not config.training.epochs:
         raise ConfigError("training.epochs must be at least 1.")
@@ -108,6 +110,7 @@ def teach(
         )
         team.wait()
     log.info("Captioning the examples that were held out.")
+    gc.collect()  # the network that trained, before the saved one loads beside it
     captioner = Captioner.load(checkpoint.output, device=device, precision=precision)
     report = report_voice(captioner, store, learn, held, with_photos=not from_words)
     return TeachingResult(checkpoint.output, name, len(learn), from_words, report, tuple(skipped))
@@ -180,11 +183,12 @@ def _hold_out(dataset: Dataset, rows: list[Row]) -> tuple[list[Row], list[Row]]:
     )
 
 
-def _config(source: Manifest, settings: Mapping[str, Any], examples: int) -> Config:
-    """Few examples need more passes."""
+def _config(source: Manifest, settings: Mapping[str, Any], examples: int, from_words: bool) -> Config:
+    """Few examples need more passes. A voice needs a push, unless it learned with photos and has a beam."""
     epochs = max(1, min(14, round(70 / math.sqrt(examples))))
     start = source.config.but(training={}, model=source.config.model.but(from_words=False))
-    config = with_settings(start, TEACHING, {"epochs": epochs}, settings)
+    strength = PUSH if from_words or start.decoding.beam == 1 else 1
+    config = with_settings(start, TEACHING, {"epochs": epochs, "decoding.strength": strength}, settings)
     fixed = ("arch", "features.", "decoding.") if source.adapters else ("arch",)
     own = ("decoding.strength", "decoding.max_words")  # a style has these for itself
     changed = [key for (key, now), was in zip(config.flat().items(), start.flat().values(), strict=True) if now != was]

@@ -64,6 +64,11 @@ class Extractor:
         for network in filter(needs.get, needs):
             getattr(self, network)
 
+    def unload(self) -> None:
+        """Give the networks' memory back. They load again if another photo needs them."""
+        for network in ("_backbone", "_tower", "_describer"):
+            vars(self).pop(network, None)
+
     def has(self, digest: str) -> bool:
         """It reads nothing. An entry that turns out damaged is made again when it is used."""
         return all(shelf.has(digest) for shelf in self._shelves())

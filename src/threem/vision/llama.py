@@ -32,6 +32,9 @@ class Prefixes:
     pairs: list[Pair]
     lengths: Tensor  # (P,)
 
+    def to(self, dtype: torch.dtype) -> Self:
+        return replace(self, pairs=[(keys.to(dtype), values.to(dtype)) for keys, values in self.pairs])
+
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
         parts = list(parts)
