@@ -173,7 +173,7 @@ def _hold_out(dataset: Dataset, rows: list[Row]) -> tuple[list[Row], list[Row]]:
     units = {row.image or row.caption for row in rows}
     if len(units) < FEWEST:
         raise DataError(
-            f"{len(units)} examples are too few to learn a voice from. Give {FEWEST} or more; 200 are best."
+            f"{len(units)} examples are too few to learn a voice from. Give at least {FEWEST}, and 200 if you can."
         )
     ranked = sorted({row.image or row.caption for row in pool}, key=lambda unit: hashlib.sha256(unit.encode()).digest())
     chosen = set(ranked[: min(max(FEWEST_HELD, round(HELD_SHARE * len(units))), MOST_HELD)])
