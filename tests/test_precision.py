@@ -58,10 +58,10 @@ def test_the_real_describer_sees_the_same_in_int8():
 
 
 @x86
-def test_with_avx2_alone_the_default_is_int8_and_never_emulated_bf16():
+def test_with_avx2_alone_the_default_is_fp32_and_never_emulated_bf16():
     code = "from threem.runtime import Runtime; print(Runtime.choose('cpu').precision)"
     env = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip() == "int8"
+    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip() == "fp32"
 
 
 def test_int8_is_refused_where_it_cannot_run(monkeypatch):

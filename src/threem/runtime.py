@@ -26,8 +26,8 @@ class Runtime:
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
         chosen = _device(device)
-        if precision == "auto":
-            precision = "bf16" if _has_bf16(chosen) else "int8" if _has_int8(chosen) else "fp32"
+        if precision == "auto":  # never int8, which costs a vlm a few per cent of its CIDEr-D
+            precision = "bf16" if _has_bf16(chosen) else "fp32"
         if precision not in PRECISIONS:
             raise ConfigError(f"Unknown precision {precision!r}. {suggest(precision, ['auto', *PRECISIONS])}")
         if precision == "int8" and not _has_int8(chosen):
