@@ -43,7 +43,7 @@ def test_int8_does_not_overflow_where_every_product_is_the_largest():
 def test_gradients_pass_through_a_network_that_trains_under_int8():
     layer, x = nn.Linear(256, 256), torch.ones(1, 256, requires_grad=True)
     expected = layer.weight.detach().sum(0, keepdim=True)
-    Runtime.choose("cpu", "int8").tuned(nn.Sequential(layer), gradients=True)(x).sum().backward()
+    Runtime.choose("cpu", "int8").tuned(nn.Sequential(layer), int8=False)(x).sum().backward()
     torch.testing.assert_close(x.grad, expected)
 
 
@@ -58,10 +58,10 @@ def test_the_real_describer_sees_the_same_in_int8():
 
 
 @x86
-def test_with_avx2_alone_the_default_is_fp32_and_never_emulated_bf16():
+def test_with_avx2_alone_the_default_is_int8_and_never_emulated_bf16():
     code = "from threem.runtime import Runtime; print(Runtime.choose('cpu').precision)"
     env = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip() == "fp32"
+    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip() == "int8"
 
 
 def test_int8_is_refused_where_it_cannot_run(monkeypatch):

@@ -97,6 +97,25 @@ def test_every_lstm_run_is_made_once_and_an_interrupted_folder_goes_on(tmp_path,
         threem.reproduce(toy.table, output, **options)
 
 
+def test_runs_that_are_made_at_the_same_time_in_one_folder_are_all_kept(toy, tmp_path, monkeypatch):
+    options, train = {"settings": TINY | {"epochs": 1}, "metrics": "cider", **toy.elsewhere}, reproduce.train
+
+    def meanwhile(*given, **named):
+        monkeypatch.undo()
+        threem.reproduce(toy.table, tmp_path, runs="3m-no-text", **options)
+        return train(*given, **named)
+
+    monkeypatch.setattr(reproduce, "train", meanwhile)
+    assert list(threem.reproduce(toy.table, tmp_path, runs="3m", **options).scores) == ["3m", "3m-no-text"]
+
+
+def test_self_critical_epochs_reach_only_the_runs_that_are_marked_for_them():
+    longer = {
+        name for name, run in RUNS.items() if run.settings({"self_critical_epochs": 5}).get("self_critical_epochs")
+    }
+    assert longer == {"3m-scst", "updown-scst", "memcap"}
+
+
 @pytest.mark.parametrize(
     ("rouge", "cider", "verdict"),
     [

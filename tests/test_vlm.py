@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,6 +154,24 @@ def test_examples_in_a_style_that_the_model_has_refine_it(data, model, tmp_path)
         "butler": PIRATE.format("red"),
         "factual": VOICES["factual"].format("red"),
     }
+
+
+def test_refining_a_models_only_style_leaves_its_scene_words_as_they_were(base, data, tmp_path):
+    settings = {"describer": base, "learning_rate": 0.01, "rank": 8}
+    first = threem.train(data.folder / "pirate.csv", tmp_path / "a", arch="vlm", style="x", epochs=3, settings=settings)
+    (tmp_path / "other.csv").write_text("image,caption\n" + "".join(f"p{at}.jpg,Madam.\n" for at in range(24)))
+    threem.teach(tmp_path / "other.csv", tmp_path / "b", style="x", model=first.path, images=data.folder, **QUICKLY)
+    before, after = (placed(tmp_path / name) for name in "ab")
+    with torch.no_grad():
+        assert before.describe(logprobs(before, [0] * 3)[1]) == after.describe(logprobs(after, [0] * 3)[1])
+    assert threem.Captioner.load(tmp_path / "b").caption(unseen(data)[0]).text == "Madam."
+
+
+def test_a_base_in_a_relative_folder_is_found_from_elsewhere(base, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(base).parent)
+    threem.train(data.table, tmp_path, arch="vlm", epochs=1, settings={"describer": Path(base).name})
+    monkeypatch.chdir(tmp_path)
+    assert threem.Captioner.load(tmp_path).caption(unseen(data)[0]).text
 
 
 def test_the_length_limit_follows_the_examples(data, model, tmp_path):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from torch import Tensor
 
 from threem.bundle.manifest import Manifest, find_model
 from threem.bundle.saved import Model
@@ -34,7 +35,8 @@ from threem.vision.photos import PHOTO_TYPES, Photo, photo_name, photos_under
 
 log = logging.getLogger(__name__)
 
-ROWS = {"cpu": 256, "cuda": 2048}  # beams in one search
+ROWS = {"cpu": 256, "cuda": 4096}  # beams in one search, with those that a strength adds
+LARGE_VOCABULARY = 25_000  # past it there are fewer, since each row's scores take that much more memory
 
 
 @dataclass(frozen=True)
@@ -164,13 +166,11 @@ class Captioner:
         alike = defaultdict(list)
         for row in rows:
             alike[self.style_defaults(options, row[1])].append(row)
-        beams = 1 if options.sample else max(options.beam, options.n)
-        size = max(1, ROWS.get(self.runtime.device.type, ROWS["cpu"]) // beams)
         device = self.runtime.device
         with torch.inference_mode(), self.runtime.autocast():
             encoded = self.model.network.encode(Inputs.of(photos, self.model.vocabulary, device))
             for (strength, limit), group in alike.items():
-                for part in _batches(group, size):
+                for part in _batches(group, self._at_once(options, strength)):
                     seeds = [_seed(options, photos[photo], style, draw) for photo, style, draw in part]
                     results = search(self._start(encoded, part, strength), seeds, lexicon, options, limit, device)
                     found.update(zip(part, results, strict=True))
@@ -185,16 +185,30 @@ class Captioner:
             for photo, style in wanted
         ]
 
+    def _at_once(self, options: DecodingConfig, strength: float) -> int:
+        """Captions in one search."""
+        rows = ROWS.get(self.runtime.device.type, ROWS["cpu"]) / max(1, len(self.model.vocabulary) / LARGE_VOCABULARY)
+        beams = 1 if options.sample else max(options.beam, options.n)
+        return max(1, int(rows) // (beams if strength == 1 else 2 * beams))
+
     def _start(self, encoded: Any, rows: list[tuple[int, int, int]], strength: float) -> State:
         photo, style, _ = torch.tensor(rows, device=self.runtime.device).T
         if strength != 1:
             photo, style = photo.repeat(2), torch.cat([style, torch.full_like(style, self.manifest.neutral)])
         state = self.model.network.start(encoded, photo, style)
-        if words := sorted({word for voice in self.manifest.styles for word in voice.damped}):
-            tokens = style.new_tensor([(self.model.vocabulary.encode(word) or [PAD])[0] for word in words])
-            amounts = [[voice.damped.get(word, 0.0) for word in words] for voice in self.manifest.styles]
-            state = Damped(state, tokens, torch.tensor([*amounts, [0.0] * len(words)], device=style.device)[style])
+        tokens, amounts = self._damping
+        if amounts[style].any():
+            state = Damped(state, tokens, amounts[style])
         return state if strength == 1 else Guided(state, len(rows), strength)
+
+    @cached_property
+    def _damping(self) -> tuple[Tensor, Tensor]:
+        """The first tokens of all damped words, and each style's amounts for them; last, a nameless neutral one's."""
+        words = sorted({word for voice in self.manifest.styles for word in voice.damped})
+        tokens = [(self.model.vocabulary.encode(word) or [PAD])[0] for word in words]
+        amounts = [[voice.damped.get(word, 0.0) for word in words] for voice in self.manifest.styles]
+        device = self.runtime.device
+        return torch.tensor(tokens, device=device), torch.tensor([*amounts, [0.0] * len(words)], device=device)
 
     def _caption(self, hypothesis: Hypothesis, style: int, photo: int) -> Caption:
         voice = self.manifest.styles[style]

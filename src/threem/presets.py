@@ -1,6 +1,7 @@
 """The presets, each architecture's own settings, and how a user's settings are laid over them."""
 
 import json
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any
 from threem.config import DESCRIBER, VLM, Config, flatten, setting_names
 from threem.errors import ConfigError, suggest
 from threem.files import StrPath
+
+BASE = "features.describer"
 
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
@@ -59,6 +62,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "memcap": {"style_epochs": 6, "style_rate": 2e-3, "self_critical_epochs": 2},
     VLM: _ADAPTING | {"epochs": 2, "learning_rate": 1e-3, "validation_photos": 400},
 }
+TWO_STAGES = [arch for arch, own in DEFAULTS.items() if "style_epochs" in own]
 TEACHING = _ADAPTING | {"rank": 8, "batch_size": 8, "min_steps": 1, "learning_rate": 1e-3}
 
 
@@ -102,7 +106,10 @@ def with_settings(config: Config, *layers: Mapping[str, Any]) -> Config:
 
 
 def _named(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {_full_name(key): value for key, value in flatten(settings).items()}
+    named = {_full_name(key): value for key, value in flatten(settings).items()}
+    if isinstance(base := named.get(BASE), str | Path) and Path(base, "config.json").is_file():
+        named[BASE] = os.path.abspath(base)  # a saved model must find it from any working folder
+    return named
 
 
 def _full_name(key: str) -> str:

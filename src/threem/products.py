@@ -35,6 +35,11 @@ def can_pack() -> bool:
     )
 
 
+def packed(linear: nn.Linear, *, int8: bool) -> nn.Module:
+    suits_int8 = min(linear.weight.shape) >= NARROWEST and linear.in_features % BLOCK == 0
+    return Int8Linear(linear) if int8 and suits_int8 else PackedLinear(linear)
+
+
 class PackedLinear(nn.Module):
     """It beats PyTorch's default on AMD processors."""
 
@@ -84,10 +89,6 @@ class Int8Linear(nn.Module):
         self.packed = torch.ops.onednn.qlinear_prepack(weight.div_(self.scales[:, None]).round_().to(torch.int8), None)
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
         self.offset = None if linear.bias is None else linear.bias.detach().float()
-
-    @staticmethod
-    def suits(linear: nn.Linear) -> bool:
-        return min(linear.weight.shape) >= NARROWEST and linear.in_features % BLOCK == 0
 
     def forward(self, x: Tensor) -> Tensor:
         rows = _rotated(x.flatten(0, -2))

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from threem.errors import ConfigError, suggest
-from threem.products import Int8Linear, PackedLinear, can_pack
+from threem.products import can_pack, packed
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.float32}  # and what lies between layers
 
@@ -26,11 +26,11 @@ class Runtime:
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
         chosen = _device(device)
-        if precision == "auto":  # never int8, which costs a vlm a few per cent of its CIDEr-D
-            precision = "bf16" if _has_bf16(chosen) else "fp32"
+        if precision == "auto":
+            precision = "bf16" if _has_bf16(chosen) else "int8" if _has_onednn(chosen) else "fp32"
         if precision not in PRECISIONS:
             raise ConfigError(f"Unknown precision {precision!r}. {suggest(precision, ['auto', *PRECISIONS])}")
-        if precision == "int8" and not _has_int8(chosen):
+        if precision == "int8" and not _has_onednn(chosen):
             raise ConfigError("The precision int8 needs the device cpu, and an x86 processor with AVX2.")
         return cls(chosen, precision)
 
@@ -41,21 +41,19 @@ class Runtime:
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, self.dtype) if self.precision == "bf16" else nullcontext()
 
-    def tuned(self, module: Module, *, pack: bool = True, gradients: bool = False) -> Module:
+    def tuned(self, module: Module, *, pack: bool = True, int8: bool = True) -> Module:
         """Freeze a module, move it here, and put its linear layers in this precision.
 
-        int8 leaves in fp32 the layers that a module names in `sensitive`, and all that `gradients` must pass through.
+        Under int8, the layers that a module names in `sensitive` stay in fp32, and without `int8` they all do.
         """
-        pack = pack and _has_int8(self.device) and (self.precision != "bf16" or _has_bf16(self.device))
+        pack = pack and _has_onednn(self.device) and (self.precision != "bf16" or _has_bf16(self.device))
+        int8 = int8 and self.precision == "int8"
         for parent in [each for each in module.requires_grad_(False).modules() if not isinstance(each, nn.Linear)]:
             for name, child in parent.named_children():
                 if isinstance(child, nn.Linear):
                     child.to(self.device, self.dtype)
-                    exact = gradients or self.precision != "int8" or name in getattr(parent, "sensitive", ())
                     if pack:
-                        setattr(
-                            parent, name, (PackedLinear if exact or not Int8Linear.suits(child) else Int8Linear)(child)
-                        )
+                        setattr(parent, name, packed(child, int8=int8 and name not in getattr(parent, "sensitive", ())))
         return module.to(self.device)
 
 
@@ -80,5 +78,5 @@ def _has_bf16(device: torch.device) -> bool:
     return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())  # which heeds ONEDNN_MAX_CPU_ISA
 
 
-def _has_int8(device: torch.device) -> bool:
+def _has_onednn(device: torch.device) -> bool:
     return device.type == "cpu" and can_pack()

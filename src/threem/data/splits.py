@@ -37,8 +37,10 @@ def assign_splits(source: Source, rows: list[Row]) -> list[Row]:
     homes: dict[str, str] = {}  # of a photo in several, the first by name
     leaks: dict[str, None] = {}
     for row in rows:
-        if row.image and (name := names[row.split]) and homes.setdefault(row.image, name) != name:
-            homes[row.image], leaks[row.image] = min(homes[row.image], name), None
+        if row.image and (name := names[row.split]):
+            home = homes.setdefault(row.image, name)
+            if home != name:
+                homes[row.image], leaks[row.image] = min(home, name), None
     if leaks:
         source.notes.append(f"{len(leaks):,} photos are in more than one split: {first_few(leaks)}.")
     if blank := sum(not names[row.split] for row in rows):

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from threem.bundle.manifest import MANIFEST
-from threem.config import VLM
+from threem.config import VLM, flatten
 from threem.data import DataOptions, Dataset, read_data
 from threem.errors import ConfigError, InputError, first_few, suggest
 from threem.evaluation.plan import make_plan
@@ -73,7 +75,7 @@ def reproduce(
         """A run that is not asked for stays as it was made."""
         if name not in names and _has(folder, name, record):
             return dict(record["runs"][name])
-        run, own = RUNS[name], {**(settings or {}), **RUNS[name].settings}
+        run, own = RUNS[name], RUNS[name].settings(flatten(settings or {}))
         chosen: dict[str, Any] = {"arch": run.arch, "preset": "small" if run.arch == VLM else preset, "settings": own}
         make_config(**chosen)  # a slip is found before any run starts
         given = [flag for flag, value in (("features", features), ("dense_captions", dense_captions)) if value]
@@ -92,21 +94,31 @@ def reproduce(
     if done := [name for name in names if name not in todo]:
         log.info("Resuming: these runs have their captions already: %s.", first_few(done, len(RUNS)))
     for name in todo:
-        model, record["runs"][name] = trained(name), recipes[name]
+        model = trained(name)
         (folder / f"{name}.jsonl").unlink(missing_ok=True)
-        write_file(folder / RECORD, json.dumps(record, indent=1) + "\n")
+        with FileLock(folder / ".lock"):  # other processes may be making other runs in this folder
+            record = _open(folder, dataset, overwrite=True)
+            record["runs"][name] = recipes[name]
+            write_file(folder / RECORD, json.dumps(record, indent=1) + "\n")
         decoding: dict[str, Any] = {"beam": BEAM, "strength": 1, "output": folder / f"{name}.jsonl"}
         skipped |= dict.fromkeys(evaluate(data, model, split="test", metrics="cider", **decoding, **running).skipped)
 
+    with FileLock(folder / ".lock"):
+        return Reproduction(folder, _report(folder, dataset, plan.metrics, reading), tuple(skipped))
+
+
+def _report(folder: Path, dataset: Dataset, metrics: Sequence[str], reading: dict[str, Any]) -> dict[str, Any]:
+    """Score every run that the folder has, and write the tables and the plot."""
+    record = _open(folder, dataset, overwrite=False)
     made = [name for name in RUNS if _has(folder, name, record)]
-    results = {name: _scored(folder, name, MAIN in made, dataset, plan.metrics, reading) for name in made}
+    results = {name: _scored(folder, name, MAIN in made, dataset, metrics, reading) for name in made}
     scores = {name: result["styles"] for name, result in results.items()}
     write_file(folder / "scores.json", json.dumps(scores, indent=1) + "\n")
     plot = style_against_relevance(results, dataset)
     if plot:
         write_file(folder / "style-relevance.svg", plot)
     write_tables(folder, results, dataset, has_plot=bool(plot))
-    return Reproduction(folder, scores, tuple(skipped))
+    return scores
 
 
 def _choose(asked: list[str], dataset: Dataset, features_elsewhere: bool) -> list[str]:

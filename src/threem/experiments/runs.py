@@ -1,31 +1,38 @@
 """The runs. Each architecture's settings are its defaults, so `threem train --arch` gives the same model."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 MAIN = "3m"  # every other run is tested against it
+SELF_CRITICAL = {"self_critical_epochs": 1, "self_critical_rate": 2e-4, "batch_size": 64}
+_CRITICAL = re.compile("self.critical.epochs")
 
 
 @dataclass(frozen=True)
 class Run:
     label: str
     arch: str
-    settings: dict[str, Any] = field(default_factory=dict)
-    after: str | None = None  # the run whose model it starts from
+    fixed: dict[str, Any] = field(default_factory=dict)
+    after: str | None = None  # the run whose model it trains on, self-critically
     paired: bool = True  # it saw styled captions with their photos
     rewarded: bool = False  # CIDEr-D steered its training
     needs_factual: bool = False
 
+    def settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """With a user's. They apply to every run, so they must not make a plain one self-critical."""
+        kept = {key: value for key, value in given.items() if self.rewarded or not _CRITICAL.search(key)}
+        return (SELF_CRITICAL if self.after else {}) | kept | self.fixed
 
-_CRITICAL = {"epochs": 0, "self_critical_epochs": 3}
 
 RUNS = {
     MAIN: Run("3M", "3m"),
     "3m-no-style": Run("3M, no style", "3m", {"use_style": False}),
     "3m-no-text": Run("UpDown (3M, no text features)", "3m", {"use_text": False}),
     "3m-no-visual": Run("3M, no visual features", "3m", {"use_visual": False}),
-    "3m-scst": Run("3M, self-critical", "3m", _CRITICAL, after=MAIN, rewarded=True),
-    "updown-scst": Run("UpDown, self-critical", "3m", _CRITICAL | {"use_text": False}, "3m-no-text", rewarded=True),
+    "3m-scst": Run("3M, self-critical", "3m", {"epochs": 0}, after=MAIN, rewarded=True),
+    "updown-scst": Run("UpDown, self-critical", "3m", {"epochs": 0, "use_text": False}, "3m-no-text", rewarded=True),
     "stylenet": Run("StyleNet", "stylenet", paired=False, needs_factual=True),
     "sf-lstm": Run("SF-LSTM", "sf-lstm", needs_factual=True),
     "mscap": Run("MSCap", "mscap", paired=False, needs_factual=True),

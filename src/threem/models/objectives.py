@@ -17,6 +17,7 @@ from threem.text.vocabulary import END, PAD, START
 
 MOST_SAMPLING = 0.25
 SAMPLES = 5  # of each caption in self-critical training; each one's baseline is the mean of the others
+COOLING = 0.6  # the policy's temperature. At 1, label smoothing puts a random word into most samples
 
 Reward = Callable[[Tensor, Tensor, Tensor], Tensor]  # the photos, styles and tokens of the samples
 
@@ -87,7 +88,8 @@ def self_critical_loss(network: CaptionModel, batch: Batch, photo: Tensor, style
     words, expected = teacher_forced(tokens)
     assert words.sorted_indices is not None
     row = torch.cat([words.sorted_indices[:count] for count in words.batch_sizes.tolist()])
-    loss = (advantage[row] * cross_entropy(network(encoded, photo, style, words), expected, reduction="none")).mean()
+    surprise = cross_entropy(network(encoded, photo, style, words) / COOLING, expected, reduction="none")
+    loss = (advantage[row] * surprise).mean()
     return loss - loss.detach() - rewards.mean()  # its value says nothing, so the log shows minus the reward
 
 
@@ -113,7 +115,7 @@ def _sample(state: State, rows: int, longest: int, device: torch.device) -> Tens
     for position in range(1, longest):
         logprobs, state = state.step(tokens[live, position - 1])
         logprobs[:, :END] = -torch.inf
-        tokens[live, position] = drawn = _draw(logprobs)
+        tokens[live, position] = drawn = _draw((logprobs / COOLING).log_softmax(1))
         going = (drawn != END).nonzero()[:, 0]
         if not len(going):
             break

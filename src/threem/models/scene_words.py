@@ -1,6 +1,7 @@
 """The words of a sentence that say what is in the photo. They let a voice be learned from sentences alone."""
 
 import itertools
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from threem.text.words import split_words
 
 THING, DETAIL, NEITHER = 1.0, 0.3, -1.0
 RIDGE = 1.0
+REMEMBERED = 2**16  # words that no list has
 DESCRIPTIVE = 4  # scene words in a sentence, from which it describes rather than remarks
 
 
@@ -24,11 +26,10 @@ class SceneWords:
         vectors = torch.stack([self._vector(word) for word in self._scores])
         square = vectors.T @ vectors + RIDGE * torch.eye(vectors.shape[1], dtype=vectors.dtype)
         self._probe = torch.linalg.solve(square, vectors.T @ vectors.new_tensor(list(self._scores.values())))
+        self._probed = lru_cache(REMEMBERED)(lambda word: float(self._vector(word) @ self._probe))
 
     def score(self, word: str) -> float:
-        if word not in self._scores:
-            self._scores[word] = float(self._vector(word) @ self._probe)
-        return self._scores[word]
+        return self._scores[word] if word in self._scores else self._probed(word)
 
     def of(self, sentence: str, most: int) -> list[str]:
         """At most so many, in the sentence's order, with the words that relate one to the next.

@@ -11,7 +11,7 @@ from threem.config import ModelConfig, TrainingConfig
 from threem.models.base import Batch, Blueprint, Corpus, Inputs, Stage, Trained
 from threem.models.layers import FeatureLayer, lstm, wide
 from threem.models.objectives import teacher_forced, word_loss
-from threem.models.stepwise import Carry, Stepwise
+from threem.models.stepwise import Carry, Stepwise, favour_the_image
 
 ALPHA = 1.1
 
@@ -50,7 +50,8 @@ class StyleFactualLstm(Stepwise):
         config = self.config
         self.image = FeatureLayer(plan.pooled, config.word_size, config.dropout, rectify=False)
         self.w = nn.Linear(config.word_size + config.hidden_size, 4 * config.hidden_size)
-        nn.init.ones_(self.w.bias.data.chunk(4)[1])  # the forget gate starts open, since the image is shown only once
+        nn.init.normal_(self.w.weight.data[:, : config.word_size], std=config.word_size**-0.5)
+        favour_the_image(self.image, self.words, self.w.bias)
         self.matrices = nn.ModuleList(StyleMatrices(config) for _ in self.styled)
 
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from threem.errors import DataError, first_few
 from threem.models.base import Blueprint, CaptionModel
-from threem.models.layers import wide
+from threem.models.layers import FeatureLayer, wide
 
 Carry = tuple[Tensor, ...]  # each has one line for each row
 MOST_STYLES = 16  # where each style has matrices of its own
@@ -49,6 +49,16 @@ class Stepwise(CaptionModel):
             outputs.append(output)
         logits: Tensor = self.output(self.dropout(torch.cat(outputs)))
         return logits
+
+
+@torch.no_grad()
+def favour_the_image(image: FeatureLayer, words: nn.Embedding, gate_bias: Tensor) -> None:
+    """Starting weights for an LSTM that sees the image only once, or its first words would overwrite it."""
+    image.linear.weight *= 2
+    words.weight *= 0.25
+    admit, forget, _, _ = gate_bias.chunk(4)
+    admit.fill_(-1)
+    forget.uniform_(1, 3)
 
 
 @dataclass(frozen=True)

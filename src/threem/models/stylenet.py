@@ -10,7 +10,9 @@ from threem.config import TrainingConfig
 from threem.models.base import Batch, Blueprint, Corpus, Inputs, Stage, Trained
 from threem.models.layers import FeatureLayer, wide
 from threem.models.objectives import sentence_loss, word_loss
-from threem.models.stepwise import Carry, Stepwise
+from threem.models.stepwise import Carry, Stepwise, favour_the_image
+
+NOISE = 0.1  # in the image's place. At the size of an image, it teaches a style's S to wipe whatever came first
 
 
 class StyleNet(Stepwise):
@@ -25,7 +27,7 @@ class StyleNet(Stepwise):
         self.u = nn.Parameter(torch.randn(4, factors, config.hidden_size) * factors**-0.5)
         nn.init.normal_(self.v.weight, std=config.word_size**-0.5)  # so that an input keeps its size through all three
         self.w = nn.Linear(config.hidden_size, 4 * config.hidden_size)
-        nn.init.ones_(self.w.bias.data.chunk(4)[1])  # the forget gate starts open, since the image is shown only once
+        favour_the_image(self.image, self.words, self.w.bias)
 
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
         shared = [Trained(config.learning_rate, [p for p in self.parameters() if p is not self.s_change])]
@@ -39,7 +41,7 @@ class StyleNet(Stepwise):
 
     def _language_loss(self, batch: Batch) -> Tensor:
         style, tokens = batch.unpaired
-        noise = torch.randn(len(style), self.config.word_size, device=style.device)
+        noise = NOISE * torch.randn(len(style), self.config.word_size, device=style.device)
         return sentence_loss(self, noise, torch.arange(len(style), device=style.device), style, tokens)
 
     def calibrate(self, inputs: Inputs) -> None:
@@ -52,14 +54,16 @@ class StyleNet(Stepwise):
         zero = encoded.new_zeros(len(photo), self.config.hidden_size)
         chosen = (style[:, None] == style.new_tensor(self.styled)).to(encoded.dtype)
         # The image is the first input. It passes the factual S, since a style's own has learned to ignore noise there.
-        h, c, _ = self.advance(encoded, encoded[photo], (zero, zero, torch.zeros_like(chosen)))[1]
-        return h, c, chosen
+        carry = self.advance(encoded, encoded[photo], (zero, zero))[1]
+        return (*carry, chosen) if chosen.any() else carry
 
     def advance(self, encoded: Tensor, word: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
-        h, c, chosen = carry
-        factors = self.v(word).unflatten(1, (4, -1)).transpose(0, 1)  # (gates, rows, factors)
-        factors = factors @ self.s + (factors @ self.s_change * chosen.T[:, None, :, None]).sum(0)
+        h, c, *chosen = carry
+        inner = self.v(word).unflatten(1, (4, -1)).transpose(0, 1)  # (gates, rows, factors)
+        factors = inner @ self.s
+        if chosen:
+            factors = factors + (inner @ self.s_change * chosen[0].T[:, None, :, None]).sum(0)
         admit, forget, new, show = wide(factors @ self.u) + self.w(h).unflatten(1, (4, -1)).transpose(0, 1)
         c = forget.sigmoid() * c + admit.sigmoid() * new.tanh()
         h = show.sigmoid() * c  # the paper has no tanh here
-        return h, (h, c, chosen)
+        return h, (h, c, *chosen)

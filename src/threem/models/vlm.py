@@ -33,7 +33,6 @@ BEFORE_PHOTO = f"<|im_start|>User:{IMAGE_OPEN}"
 AFTER_PHOTO = f"{IMAGE_CLOSE}Give a short caption for this image.{END_OF_TURN}\nAssistant:"
 BEFORE_WORDS = "<|im_start|>User: Write about a photo of:"
 AFTER_WORDS = f"{END_OF_TURN}\nAssistant:"
-PLAIN = -1  # as a style: no adapter's
 DESCRIPTION = 20  # words, at most, that scene words are taken from
 KNOWN_BYTES = 5 * 10**8
 CPU_PHOTOS, CPU_ROWS = 8, 8  # in one training pass: the first bounds its memory, and the second its padding
@@ -63,7 +62,7 @@ class VisionLanguage(CaptionModel):
         if shared and not learns:
             shared.merge_into(language, runtime.dtype)
         self.to(runtime.device)
-        runtime.tuned(language, pack=not (shared and learns), gradients=training)
+        runtime.tuned(language, pack=not (shared and learns), int8=False)  # which would cost 3% of its CIDEr-D
         if shared and learns:
             shared.train_inside(language)
         self._known: dict[bytes, Prefixes] | None = None
@@ -78,14 +77,15 @@ class VisionLanguage(CaptionModel):
             if any(style in earlier for earlier in self.members[:-1]):
                 continue  # it is refined, and starts as it is
             if len(members) == 1:
-                rows[row] = self._style_table()[self._describing].detach() - self._style_table()[PLAIN].detach()
+                rows[row] = self._plainest().detach()
             elif style < len(self.plan.styles) and (name := short_style(self.plan.styles[style])):
                 rows[row] = self.language.embed(self.plan.vocabulary.encode(name)).mean(0) - self._ending[0]
 
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
         last = self.plan.adapters[-1]
-        at_once = CPU_PHOTOS if last.shared else None if last.scene_words else CPU_PHOTOS // 2  # a laptop teaches
-        return paired_stages(self, config, corpus, self._adapter(-1), at_once if self._ending.is_cpu else None)
+        at_once = CPU_PHOTOS if last.shared else CPU_PHOTOS // 2  # voices are taught on laptops
+        bounded = self._ending.is_cpu and (last.shared or not last.scene_words)
+        return paired_stages(self, config, corpus, self._adapter(-1), at_once if bounded else None)
 
     def encode(self, inputs: Inputs) -> "Scene":
         if not inputs.grid.shape[1]:  # training on sentences alone
@@ -145,9 +145,10 @@ class VisionLanguage(CaptionModel):
         return logits
 
     def describe(self, scene: "Scene") -> list[str]:
-        """What the model says of each photo in its plainest style."""
+        """What the model says of each photo in its plainest style. No voice acts, so a later one cannot change it."""
         photo, vocabulary = torch.arange(len(scene.prefixes.lengths), device=self._ending.device), self.plan.vocabulary
-        state = self.start(scene, photo, torch.full_like(photo, self._describing))
+        style = (self._ending[0] + self._plainest()).expand(len(photo), -1)
+        state = Decoder(self, Rows(self.language, scene.prefixes, photo), None, style)
         found = search(state, photo.tolist(), lexicon_of(vocabulary), DecodingConfig(beam=1), DESCRIPTION, photo.device)
         assert isinstance(vocabulary, Subwords)
         return [vocabulary.decode(each[0].tokens) if each else "" for each in found]
@@ -157,20 +158,19 @@ class VisionLanguage(CaptionModel):
         assert isinstance(self.plan.vocabulary, Subwords)
         return SceneWords(self.plan.vocabulary, self.base.embeddings())
 
-    @cached_property
-    def _describing(self) -> int:
-        """The neutral style, or else the shared adapter's only one, if that looks at the photo itself."""
-        for adapter, members in zip(self.plan.adapters, self.members, strict=True):
-            if adapter.shared:
-                return self.plan.neutral if self.plan.neutral in members else members[0]
-        return PLAIN
+    def _plainest(self) -> Tensor:
+        """The shared adapter's change to the style token, for its neutral style or else its only one."""
+        if not (self.plan.adapters and self.plan.adapters[0].shared):
+            return torch.zeros_like(self._ending[0])
+        members = self.members[0]
+        return self._adapter(0).styles[members.index(self.plan.neutral) if self.plan.neutral in members else 0]
 
     @cached_property
     def _ending(self) -> Tensor:
         return self._embed(AFTER_PHOTO)[-2:]
 
     def _style_table(self) -> Tensor:
-        table = self._ending[0].repeat(len(self.plan.styles) + 2, 1)  # with the neutral style and PLAIN
+        table = self._ending[0].repeat(len(self.plan.styles) + 1, 1)  # with a nameless neutral style
         for at, members in enumerate(self.members):
             table = table.index_add(0, torch.tensor(members, device=table.device), self._adapter(at).styles)
         return table

@@ -14,7 +14,7 @@ from threem.dataset_features import DatasetFeatures, MadeElsewhere
 from threem.decoding.lexicons import banned_words
 from threem.errors import ConfigError, DataError, first_few
 from threem.files import StrPath, check_writable
-from threem.presets import make_config
+from threem.presets import TWO_STAGES, make_config
 from threem.text.vocabulary import Habit, Vocabulary
 from threem.training.checkpoint import Checkpoint
 from threem.training.from_words import WordFeatures
@@ -58,8 +58,9 @@ def train(
     """Train a model on `data` and save it in the folder `output`. Called again, it resumes."""
     chosen = make_config(arch, preset, config, settings, features_elsewhere=bool(features))
     chosen = chosen.but(training=chosen.training.but(epochs=epochs, seed=seed))
-    if not (chosen.training.epochs or (start_from and chosen.training.self_critical_epochs)):
-        raise ConfigError("training.epochs can be 0 only for self-critical epochs on a model given by --start-from.")
+    own_stage = chosen.arch in TWO_STAGES and chosen.training.style_epochs
+    if not (chosen.training.epochs or (start_from and (own_stage or chosen.training.self_critical_epochs))):
+        raise ConfigError("training.epochs can be 0 only for the later stages of a model given by --start-from.")
     banned_words(chosen.decoding.ban)
     checkpoint = Checkpoint(Path(output))
     check_writable(checkpoint.output / MANIFEST, overwrite=True)
