@@ -14,9 +14,9 @@ from torch.nn.functional import cross_entropy
 
 from threem.bundle.manifest import Manifest, Style
 from threem.bundle.saved import Model
-from threem.captioner import Captioner
 from threem.config import ModelConfig
 from threem.data import Row
+from threem.engine import Engine
 from threem.models.base import Batch, Inputs
 from threem.presets import make_config
 from threem.products import frozen_linear
@@ -65,8 +65,8 @@ def decoding(runtime: Runtime, count: int) -> Iterator[Result]:
         plain = timed(partial(plain_search, PlainThreeM(model.network), inputs, dense))
     arithmetic = count * useful_arithmetic(model.manifest.config.model, sum(map(len, dense)))
     model.network.place(runtime)
-    captioner, wanted = Captioner(model, runtime), [(at, "factual") for at in range(count)]
-    ours = timed(lambda: captioner.caption_features(photos, wanted, captioner.decoding(beam=BEAM)))
+    engine, wanted = Engine(model, runtime), [(at, "factual") for at in range(count)]
+    ours = timed(lambda: engine.caption_features(photos, wanted, engine.decoding(beam=BEAM)))
     yield Result("3M at the paper's size, beam 5, a caption", ours / count, "the plain equations", plain)
     rate, best = arithmetic / ours / 1e9, best_product(runtime) / 1e9
     yield Result(

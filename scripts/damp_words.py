@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from threem import Captioner
 from threem.bundle.manifest import read_manifest, write_manifest
 from threem.cli.console import console
 from threem.data import read_data
 from threem.dataset_features import DatasetFeatures, MadeElsewhere
+from threem.engine import Engine
 from threem.evaluation.split import caption_rows
 from threem.text.styles import FACTUAL
 from threem.text.words import split_words
@@ -42,27 +42,27 @@ def main() -> None:
     parser.add_argument("--keep", type=float, default=1, help="this share of each amount, in the end")
     args = parser.parse_args()
 
-    data, captioner = read_data(args.data), Captioner.load(args.model)
+    data, engine = read_data(args.data), Engine.load(args.model)
     rows, plain = ([row for row in data.rows_of("train") if row.style == name] for name in (args.style, FACTUAL))
     people, factual = (shares(row.caption for row in each) for each in (rows, plain))
-    rows, options = rows[: args.rounds * args.photos], captioner.decoding(beam=args.beam, strength=args.strength)
-    store = DatasetFeatures(data, rows, captioner.manifest.config, captioner.runtime, MadeElsewhere(None, DENSE))
+    rows, options = rows[: args.rounds * args.photos], engine.decoding(beam=args.beam, strength=args.strength)
+    store = DatasetFeatures(data, rows, engine.manifest.config, engine.runtime, MadeElsewhere(None, DENSE))
     store.prepare()
     amounts = Counter[str]()
 
-    def damp(share: float) -> None:
+    def damp(share: float) -> Engine:
         damped = {word: round(share * amount, 2) for word, amount in amounts.most_common()}
         saved = read_manifest(args.model)
         manifest = saved.but(styles=[one.but(damped=damped) if one.name == args.style else one for one in saved.styles])
         write_manifest(args.model, manifest)
-        captioner.model = replace(captioner.model, manifest=manifest)
+        return Engine(replace(engine.model, manifest=manifest), engine.runtime)
 
     for turn in range(args.rounds):
-        said = shares(one.text for one in caption_rows(captioner, store, rows[turn :: args.rounds], options))
+        said = shares(one.text for one in caption_rows(engine, store, rows[turn :: args.rounds], options))
         for word, share in said.items():
             if people[word] > STYLISH * factual[word] and share > (limit := max(people[word], ALLOWED)):
                 amounts[word] += RATE * math.log(share / limit)
-        damp(1)
+        engine = damp(1)
     damp(args.keep)
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from threem import Captioner
 from threem.cli.console import console
 from threem.data import read_data
 from threem.dataset_features import DatasetFeatures, MadeElsewhere
+from threem.engine import Engine
 from threem.evaluation.plan import style_corpus
 from threem.evaluation.split import caption_rows
 from threem.metrics.overlap import cider_d
@@ -54,15 +54,15 @@ def main() -> None:
     parser.add_argument("--beam", type=int)
     args = parser.parse_args()
 
-    data, captioner = read_data(args.data), Captioner.load(args.model)
+    data, engine = read_data(args.data), Engine.load(args.model)
     rows = [row for row in data.rows_of("val") if row.style == args.style][: args.photos]
     given = MadeElsewhere(dense_captions=RESULTS / "dense_captions.json.gz")
-    store = DatasetFeatures(data, rows, captioner.manifest.config, captioner.runtime, given)
+    store = DatasetFeatures(data, rows, engine.manifest.config, engine.runtime, given)
     store.prepare()
     judge = StyleJudge({style: list(map(tokenise, texts)) for style, texts in style_corpus(data, "train").items()})
     for strength in args.strengths:
-        options = captioner.decoding(beam=args.beam, strength=strength)
-        said = [tokenise(one.text) for one in caption_rows(captioner, store, rows, options)]
+        options = engine.decoding(beam=args.beam, strength=strength)
+        said = [tokenise(one.text) for one in caption_rows(engine, store, rows, options)]
         print(strength, commonest_endings(said), flush=True)
         point = {"model": args.name, "style": args.style, "photos": len(rows), "beam": options.beam}
         point |= {

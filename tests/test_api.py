@@ -14,7 +14,7 @@ from PIL import Image
 from serving import batcher_of, served, wait_for
 
 import threem
-from threem.captioner import Captioner
+from threem.engine import Engine
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def get(url, **options):
 @pytest.fixture
 def gate(monkeypatch):
     """Holds the model until it is set, and notes each batch's size."""
-    gate, work = threading.Event(), Captioner.caption_features
+    gate, work = threading.Event(), Engine.caption_features
     gate.batches = []
 
     def held(self, photos, *rest):
@@ -53,7 +53,7 @@ def gate(monkeypatch):
         gate.wait(60)
         return work(self, photos, *rest)
 
-    monkeypatch.setattr(Captioner, "caption_features", held)
+    monkeypatch.setattr(Engine, "caption_features", held)
     yield gate
     gate.set()
 
@@ -91,6 +91,7 @@ def test_bad_input_gets_a_4xx_that_names_the_cause(batcher, photo, toy):
             (httpx.post(f"{url}/v1/captions", trust_env=False, **unsized), 413, "0.05 MB"),
             (post(url, photo, style="pirat"), 422, "Did you mean pirate"),
             (post(url, photo, style=["pirate"] * 17), 422, "style: .*16"),
+            (post(url, photo, styles="pirate"), 422, "Unknown field 'styles'. Did you mean style"),
             (post(url, photo, strength="nan"), 422, "strength"),
             (post(url, photo, model=str(toy.folder)), 404, "no model"),
             (
@@ -186,6 +187,9 @@ def test_the_command_serves_on_loopback_and_stops_cleanly(seeing_model, photo, r
         try:
             url = re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0]
             assert post(url, photo).status_code == 200
+            about = get(f"{url}/v1/styles?model=flickrstyle-vlm").json()
+            assert about["strengths"] == {"humorous": 1.9, "romantic": 1.25}
+            assert post(url, photo, model="flickrstyle-vlm", explain=True).status_code == 422
             assert "flickrstyle-3m" in get(f"{url}/v1/models").json()["models"][1:]
             assert "Cannot listen" in run("serve", "--port", httpx.URL(url).port).err
         finally:

@@ -23,6 +23,7 @@ from threem.runtime import Runtime
 from threem.text.vocabulary import END, START
 from threem.training.batches import Feed, Schedule
 
+TRAINING = {key: value for key, value in TINY.items() if not key.endswith("_size") or key == "batch_size"}
 QUICK = TINY | {"epochs": 3, "min_steps": 6}
 SECOND = {"style_epochs": 3, "style_rate": 0.008}
 RUNS = {
@@ -97,7 +98,7 @@ def test_each_learns_to_prefer_a_styles_own_sentences(data, tmp_path, arch):
         tokens = torch.tensor([[START, *network.plan.vocabulary.encode(form.format("red", "dog")), END]])
         losses = [sentence_loss(network, encoded, torch.tensor([0]), torch.tensor([at]), tokens) for at in range(3)]
         assert names[torch.stack(losses).argmin()] == style
-    items = threem.evaluate(data.table, folder, styles="factual", metrics="cider", **data.elsewhere).items
+    items = threem.evaluate(data.table, folder, styles="factual", metrics="cider", **data.elsewhere).scored
     assert len({item.caption for item in items}) > 1
 
 
@@ -254,13 +255,15 @@ def test_under_mixed_precision_sampling_leaves_the_gradients_whole(data, trained
 
 def test_self_critical_training_starts_from_a_saved_model_and_leaves_it_alone(toy, toy_model, tmp_path):
     source = shutil.copytree(toy_model, tmp_path / "source")
-    options = {"epochs": 0, "settings": TINY | {"self_critical_epochs": 1}, "start_from": source, **toy.elsewhere}
+    options = {"epochs": 0, "settings": TRAINING | {"self_critical_epochs": 1}, "start_from": source, **toy.elsewhere}
     result = threem.train(toy.table, tmp_path / "out", **options)
     assert [(epoch.stage, epoch.cider > 900) for epoch in result.history] == [("self-critical", True)]
     assert Model.load(source).fingerprint() == Model.load(toy_model).fingerprint()
     assert len(Model.load(result.path).manifest.built_on) == 1
     with pytest.raises(ConfigError, match="hidden_size"):
-        threem.train(toy.table, tmp_path / "other", **options | {"settings": {"self_critical_epochs": 1}})
+        threem.train(
+            toy.table, tmp_path / "other", **options | {"settings": {"self_critical_epochs": 1, "hidden_size": 8}}
+        )
 
 
 def test_a_baseline_says_that_it_needs_factual_captions(toy, tmp_path):

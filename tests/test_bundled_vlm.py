@@ -24,6 +24,7 @@ def test_the_personalities_speak_of_the_photo_and_the_rude_ones_only_when_asked(
     assert (len(traits.styles), [one.style for one in said]) == (215, list(POLITE))
     assert len({one.text for one in said}) >= 7
     assert sum("cat" in one.text.lower() or "eye" in one.text.lower() for one in said) >= 6
+    assert traits.caption(CAT).style == POLITE[0]
     assert traits.caption(CAT, "stoic").style == "Stoic (Unemotional, Matter-of-fact)"
 
 
@@ -39,7 +40,7 @@ def test_the_default_model_says_what_the_readme_shows():
 
 
 def test_a_beam_turns_off_the_sampling_that_a_model_saved(traits):
-    assert [traits.decoding(**asked).sample for asked in ({}, {"beam": 3})] == [True, False]
+    assert [traits._engine.decoding(**asked).sample for asked in ({}, {"beam": 3})] == [True, False]
 
 
 def test_the_untouched_base_sees_a_cat():

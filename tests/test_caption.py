@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from threem import Captioner
-from threem.bundle.manifest import BUNDLED
+from threem.bundle.manifest import BUNDLED, read_manifest
 from threem.cli import outputs
 from threem.data import read_data
 from threem.errors import ConfigError, DataError, PhotoError
@@ -57,10 +57,11 @@ def test_the_readme_shows_what_the_model_says(captions):
     assert [one.text for one in captions if one.style != "factual" and one.text not in readme] == []
 
 
-def test_the_bundled_model_is_small_and_records_its_preprocessing(captioner):
-    features = captioner.manifest.config.features
+def test_the_bundled_model_is_small_and_records_its_preprocessing():
+    config = read_manifest(BUNDLED / "flickrstyle-3m").config
+    features = config.features
     assert (features.backbone, len(features.describer_revision)) == ("describer", 40)
-    assert captioner.manifest.config.model.use_text
+    assert config.model.use_text
     assert sum(file.stat().st_size for file in (BUNDLED / "flickrstyle-3m").iterdir()) < 20e6
 
 
@@ -130,8 +131,8 @@ def test_nothing_is_replaced_without_the_flag(caption, album):
     assert (album / "sub/c.txt").read_text().strip() in (album / "out.txt").read_text()
 
 
-@pytest.mark.parametrize("form", ["csv", "coco"])
-def test_an_interrupted_run_goes_on_where_it_stopped(caption, album, monkeypatch, form):
+@pytest.mark.parametrize(("form", "again"), [("csv", []), ("coco", ["--overwrite"])])
+def test_an_interrupted_run_goes_on_where_it_stopped(caption, album, monkeypatch, form, again):
     caption(".", "--format", form, "-o", "whole")
     write, written = outputs.File.write, []
 
@@ -145,10 +146,16 @@ def test_an_interrupted_run_goes_on_where_it_stopped(caption, album, monkeypatch
     assert caption(".", "--format", form, "-o", "out").status == 1
     assert "other settings" in caption(".", "--format", form, "-o", "out", "--beam", 2).err
     assert "other photos" in caption("sub", "--format", form, "-o", "out").err
-    assert "Resuming: 1 of 3" in caption(".", "--format", form, "-o", "out").err
+    assert "Resuming: 1 of 3" in caption(".", "--format", form, "-o", "out", *again).err
     assert written == ["=1+1.jpg", "b é.JPG", "b é.JPG", "sub/c.jpeg"]
     assert [row[:3] for row in read_data("out").rows] == [row[:3] for row in read_data("whole").rows]
     assert not (album / "out.unfinished").exists()
+
+
+def test_on_error_is_told_which_photo_failed(captioner):
+    errors = []
+    assert not list(captioner.caption_many([b"text", "nowhere.jpg"], on_error=errors.append))
+    assert [(error.image, error.index) for error in errors] == [(None, 0), ("nowhere.jpg", 1)]
 
 
 def test_a_bad_photo_is_named_and_the_rest_go_on(caption, album):
@@ -203,3 +210,13 @@ def test_the_outputs_of_shards_join_into_the_whole_runs(caption, album):
         assert caption(".", f"--shard={index}/4", "-o", f"{index}.jsonl").status == 0
     joined = [json.loads(line) for index in range(1, 5) for line in Path(f"{index}.jsonl").read_text().splitlines()]
     assert joined == [line | {"logprob": pytest.approx(line["logprob"], abs=1e-3)} for line in whole]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [(["caption", "a.jpg", "--stlye", "x"], "Did you mean --style"), (["info", "mine"], "with -m")],
+)
+def test_a_slip_in_the_arguments_gets_a_hint(run, capsys, arguments, hint):
+    with pytest.raises(SystemExit, match="2"):
+        run(*arguments)
+    assert hint in capsys.readouterr().err

@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import pickle
@@ -163,12 +164,14 @@ def test_dense_captions_made_elsewhere(tmp_path):
     entry = {"img_name": "a.jpg", "captions": ["low", "a <UNK> dog", "a dog", "top"], "scores": [-1, 2, 1, 5]}
     lay_out(tmp_path, {"results.json": {"results": [entry]}})
     write_dense_captions(tmp_path / "part.json.gz", {"b": ["x", "x"]})
-    assert read_dense_captions(tmp_path, ["in/a.jpg", "b.jpg"]) == {
+    assert read_dense_captions(tmp_path, {"in/a.jpg": None, "b.jpg": 5}) == {
         "in/a.jpg": ("top", "a dog", "low"),
         "b.jpg": ("x", "x"),
     }
     with pytest.raises(DataError, match=r"no dense captions for 1 photos: c\.jpg"):
-        read_dense_captions(tmp_path, ["b.jpg", "c.jpg"])
+        read_dense_captions(tmp_path, {"b.jpg": None, "c.jpg": None})
+    (tmp_path / "ids.json").write_text('{"42": {"captions": ["a cup"]}}')
+    assert read_dense_captions(tmp_path, {"COCO_000042.jpg": 42}) == {"COCO_000042.jpg": ("a cup",)}
 
 
 def test_parlai_tensors_and_numpy_files_give_the_same_features(tmp_path):
@@ -180,3 +183,22 @@ def test_parlai_tensors_and_numpy_files_give_the_same_features(tmp_path):
     assert one.grid.shape == (49, 16)
     assert np.array_equal(one.grid, two.grid)
     assert np.allclose(one.pooled, two.pooled)
+
+
+def test_a_folder_that_is_named_for_a_split_names_no_style(tmp_path):
+    assert read_data(lay_out(tmp_path / "train", {"a.jpg": "", "a.txt": "A dog."})).styles == ["factual"]
+
+
+def test_a_folder_is_read_from_its_one_gzipped_table(tmp_path):
+    assert len(read_data(lay_out(tmp_path, {"c.csv.gz": gzip.compress(b"image,caption\na.jpg,A dog.\n")})).rows) == 1
+
+
+def test_photos_of_two_folders_are_not_both_taken_for_one_file(tmp_path):
+    table = "image,caption\ncats/1.jpg,A cat.\ndogs/1.jpg,A dog.\nold/2.jpg,A cow.\n2.jpg,The cow.\n"
+    lay_out(tmp_path, {"1.jpg": "", "2.jpg": "", "c.csv": table})
+    assert found(read_data(tmp_path / "c.csv")) == [None, None, "2.jpg", "2.jpg"]
+
+
+def test_what_the_data_command_prints_reads_back(toy, tmp_path, run):
+    (tmp_path / "rows.jsonl").write_text(run("data", toy.table, "--format", "jsonl").out)
+    assert read_data(tmp_path / "rows.jsonl").fingerprint() == read_data(toy.table).fingerprint()

@@ -98,6 +98,10 @@ def test_a_correction_survives_a_reload_and_a_new_strength_and_is_exported_as_ty
     with opened.expect_request("**/v1/captions"):
         opened.get_by_role("slider").press("ArrowRight")
     expect(opened.locator("#status")).to_be_empty()
+    with opened.expect_request("**/v1/captions"):
+        opened.get_by_role("button", name="Default strength").click()
+    expect(opened.locator("#strength-value")).to_have_text("1")
+    expect(opened.locator("#status")).to_be_empty()
     assert downloaded(opened, "Export corrections", tmp_path / "mine.csv") == [("p0.jpg", text, "butler")]
     assert "\"'=1+1" in (tmp_path / "mine.csv").read_text()
     opened.get_by_role("button", name="Undo edit").click()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from official import messy_captions, official_tokens, use_official
 
 import threem
-from threem.errors import SetupError
+from threem.errors import DownloadError, SetupError
 from threem.metrics import install, java
 from threem.metrics.meteor import meteor
 from threem.metrics.overlap import cider_d
@@ -103,7 +103,7 @@ def test_setup_refuses_a_download_with_the_wrong_checksum(empty_cache, tmp_path,
     maven.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr(install, "find_java", lambda _: maven)
-    with pytest.raises(SetupError, match="wrong SHA-256"):
+    with pytest.raises(DownloadError, match="wrong SHA-256"):
         install.set_up("spice")
     assert not list(empty_cache.rglob("*.jar"))
 

@@ -6,6 +6,7 @@ import pytest
 from toy import ANIMALS, COLOURS, TINY, WITH_FACTUAL, make_toy, set_flags
 
 import threem
+from threem.data import read_data
 from threem.errors import ConfigError, InputError
 from threem.experiments import reproduce
 from threem.experiments.claims import claims
@@ -137,3 +138,16 @@ def test_the_test_of_unique_words_tells_a_narrow_system_from_a_like_one():
         return [set(map(str, row)) for row in np.random.default_rng(seed).integers(words, size=(200, 3))]
 
     assert fewer_words_p(photos(50, 0), photos(500, 1)) < 0.01 < fewer_words_p(photos(500, 0), photos(500, 1))
+
+
+def test_data_with_no_styles_and_a_test_photo_that_cannot_be_read_still_gets_its_tables(base, tmp_path, run):
+    toy = make_toy(tmp_path / "data", voices={"factual": WITH_FACTUAL["factual"]})
+    rows = read_data(toy.table).rows
+    toy.table.write_text("image,caption\n" + "".join(f"{row.image},{row.caption}\n" for row in rows))
+    [lost, *others] = dict.fromkeys(row.image for row in rows if row.split == "test")
+    (toy.folder / lost).write_text("no photo")
+    flags = set_flags(TINY | {"epochs": 1, "describer": base, "backbone": "describer"})
+    result = run("reproduce", toy.table, "-o", tmp_path / "out", "--run", "3m", "--metrics", "cider", *flags)
+    assert (result.status, lost in result.err) == (3, True)
+    assert json.loads((tmp_path / "out" / "scores.json").read_text())["3m"]["factual"]["photos"] == len(others)
+    assert "stylenet" not in reproduce._choose([], read_data(toy.table), False)

@@ -33,7 +33,7 @@ def weights(folder):
 
 
 def share_right(toy, model, scores_on="all"):
-    items = threem.evaluate(toy.table, model, split=scores_on, metrics="cider", **toy.elsewhere).items
+    items = threem.evaluate(toy.table, model, split=scores_on, metrics="cider", **toy.elsewhere).scored
     return sum(item.caption == toy.truth[item.image, item.style] for item in items) / len(items)
 
 
@@ -104,8 +104,8 @@ def test_a_run_resumes_in_mid_epoch(toy, tmp_path, monkeypatch):
 def test_the_best_epoch_is_kept_not_the_last(toy, tmp_path, monkeypatch):
     scores, seen = iter([10, 30, 20]), []
 
-    def validate(captioner, *_):
-        seen.append(captioner.model.network.output.weight.detach().clone())
+    def validate(engine, *_):
+        seen.append(engine.model.network.output.weight.detach().clone())
         return next(scores)
 
     monkeypatch.setattr(job, "STEADY_VALIDATION", 1)

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from tiny_base import make_base
 
-from threem.errors import ConfigError, PhotoError, SetupError
+from threem.errors import ConfigError, DownloadError, PhotoError
 from threem.models import vlm
 from threem.presets import make_config
 from threem.runtime import Runtime
@@ -103,5 +103,5 @@ def test_the_size_is_said_before_a_download_and_nothing_after(tmp_path, monkeypa
         assert hub.fetch("timm/resnet18.a1_in1k", ["model.safetensors"], folder.name) == folder
     said = [record.message for record in caplog.records if record.name.startswith("threem")]
     assert said == ["Downloading timm/resnet18.a1_in1k (47 MB). This happens once."]
-    with pytest.raises(SetupError, match=r"resnet50\.a1_in1k is not on this machine"):
+    with pytest.raises(DownloadError, match=r"resnet50\.a1_in1k is not on this machine"):
         hub.fetch("timm/resnet50.a1_in1k", ["model.safetensors"])

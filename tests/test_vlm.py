@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 from toy import COLOURS, make_toy
 
 import threem
-from threem import captioner
+from threem import engine
 from threem.bundle.saved import Model
 from threem.decoding.rules import TOKENS_A_WORD
 from threem.errors import ConfigError, DataError, InputError, ModelError, StyleError
@@ -78,7 +78,7 @@ def placed(folder, **how):
 
 
 def test_it_learns_captions_that_need_the_photo_and_the_style(data, model):
-    items = threem.evaluate(data.table, model, metrics="cider").items
+    items = threem.evaluate(data.table, model, metrics="cider").scored
     assert [item.caption for item in items] == [data.truth[item.image, item.style] for item in items]
 
 
@@ -137,9 +137,22 @@ def test_a_damped_word_leaves_its_own_style_and_no_other(data, model, tmp_path, 
     assert before["factual"] == after["factual"] == VOICES["factual"].format("red")
 
 
+def test_evaluate_scores_no_photo_that_teaching_learned_from(data, taught):
+    scores = threem.evaluate(data.folder / "pirate.csv", taught.path, styles="pirate", metrics="cider")
+    assert {one.image for one in taught.report.held_out} <= {one.image for one in scores.scored}
+    assert taught.examples + len(scores.scored) == 72
+    assert ("cider" in scores, "spice" in scores, dict(scores.items())["cider"]) == (True, False, scores["cider"])
+
+
+def test_teaching_says_when_the_voice_was_not_caught(data, model, taught, tmp_path, run):
+    flags = ["-s", "pirate", "-m", model, "--epochs", 1, "--set", "learning_rate=1e-6"]
+    assert "little of the voice" in run("teach", data.folder / "pirate.csv", "-o", tmp_path, *flags).err
+    assert taught.report.caught
+
+
 def test_teaching_changes_no_old_style(data, model, taught):
     before, after = (threem.Captioner.load(folder) for folder in (model, taught.path))
-    assert after.styles == after.find_styles() == ["butler", "factual", "Pirate"]
+    assert after.styles == after.default_styles == ["butler", "factual", "Pirate"]
     assert list(after.caption_many(unseen(data), before.styles)) == list(before.caption_many(unseen(data)))
     mixed = [one for one in after.caption_many(unseen(data), strength=1) if one.style != "Pirate"]
     assert [(one.text, pytest.approx(one.logprob, abs=1e-4)) for one in mixed] == [
@@ -192,8 +205,8 @@ def test_a_script_of_many_tokens_a_word_gets_room_for_them(model):
 
 
 def test_with_one_seed_each_photo_draws_its_own_numbers(data, model, monkeypatch):
-    seeds, search = [], captioner.search
-    monkeypatch.setattr(captioner, "search", lambda *given: seeds.extend(given[1]) or search(*given))
+    seeds, search = [], engine.search
+    monkeypatch.setattr(engine, "search", lambda *given: seeds.extend(given[1]) or search(*given))
     for _ in range(2):
         list(threem.Captioner.load(model).caption_many(unseen(data), "butler", sample=True, seed=0))
     assert (len(set(seeds)), seeds[:8]) == (8, seeds[8:])

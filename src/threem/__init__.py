@@ -3,12 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from threem.errors import InputError, ThreemError
+from threem.errors import InputError, PhotoError, ThreemError
 from threem.version import __version__
 
 if TYPE_CHECKING:
-    from threem.captioner import Caption, Captioner
-    from threem.evaluation.records import Scores
+    from threem.captioner import Captioner
+    from threem.engine import Caption
+    from threem.evaluation.records import Figures, Scores
     from threem.evaluation.scoring import score
     from threem.evaluation.split import evaluate
     from threem.experiments.reproduce import Reproduction, reproduce
@@ -16,8 +17,9 @@ if TYPE_CHECKING:
     from threem.training.teach import TeachingResult, teach
 
 _HOMES = {
-    "Caption": "captioner",
+    "Caption": "engine",
     "Captioner": "captioner",
+    "Figures": "evaluation.records",
     "Reproduction": "experiments.reproduce",
     "Scores": "evaluation.records",
     "TeachingResult": "training.teach",
@@ -32,7 +34,9 @@ _HOMES = {
 __all__ = [
     "Caption",
     "Captioner",
+    "Figures",
     "InputError",
+    "PhotoError",
     "Reproduction",
     "Scores",
     "TeachingResult",

@@ -18,7 +18,7 @@ Strength = Annotated[float, Field(ge=0, le=20)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 WordLimit = Annotated[int, Field(ge=1, le=500)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Words = Annotated[tuple[str, ...], BeforeValidator(lambda words: (words,) if isinstance(words, str) else words)]
+Words = Annotated[tuple[str, ...], BeforeValidator(lambda words: (words,) if isinstance(words, str) else words or ())]
 
 
 class Record(BaseModel):

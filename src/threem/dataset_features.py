@@ -44,8 +44,9 @@ class DatasetFeatures:
         if visual or text:
             self._paths, self.skipped = require_photos(data, rows)
             rows = [row for row in rows if row.image in self._paths]
-        self.images = list(dict.fromkeys(row.image for row in rows))
-        self._dense = read_dense_captions(dense_captions, self.images) if dense_captions else {}
+        ids = {row.image: row.image_id for row in rows}
+        self.images = list(ids)
+        self._dense = read_dense_captions(dense_captions, ids) if dense_captions else {}
         self._files = _find_files(features, rows) if features else {}
         self._extractor = Extractor(config, runtime, visual=visual, text=text)
         self.config = config.but(features=self._extractor.config)

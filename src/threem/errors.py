@@ -21,7 +21,11 @@ class DataError(InputError):
 
 
 class PhotoError(InputError):
-    """A photo that is missing, damaged or too large."""
+    """A photo that is missing, damaged or too large. From a captioner, it has `image` and `index` as a caption does."""
+
+    def __init__(self, message: str, image: str | None = None, index: int | None = None) -> None:
+        super().__init__(message)
+        self.image, self.index = image, index
 
 
 class StyleError(InputError):
@@ -34,6 +38,10 @@ class ModelError(InputError):
 
 class SetupError(InputError):
     """Something has to be installed or downloaded first."""
+
+
+class DownloadError(ThreemError):
+    """The network, or the service at its other end, failed."""
 
 
 class TrainingError(ThreemError):

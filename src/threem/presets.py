@@ -54,12 +54,13 @@ FIXED: dict[str, dict[str, Any]] = {
     VLM: {"use_text": False, "use_style": True, "backbone": DESCRIBER},
 }
 _ADAPTING = {"schedule": "one-cycle", "weight_decay": 0.01, "label_smoothing": 0, "scheduled_sampling": 0}
-# These a user may change. One LSTM of 768 has about the weights of UpDown's two of 384.
+# These a user may change. Each baseline has about UpDown's size, and takes about as long to train.
+_SMALLER = {"batch_size": 64, "dropout": 0.3}  # at 3M's values, they learn too slowly for that
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "stylenet": {"hidden_size": 768, "style_epochs": 6, "style_rate": 5e-4},
-    "sf-lstm": {"hidden_size": 768, "style_epochs": 6, "style_rate": 5e-4},
-    "mscap": {"hidden_size": 512, "style_epochs": 4, "style_rate": 3e-4},
-    "memcap": {"style_epochs": 6, "style_rate": 2e-3, "self_critical_epochs": 2},
+    "stylenet": _SMALLER | {"hidden_size": 512, "epochs": 15, "style_epochs": 8, "style_rate": 5e-3},
+    "sf-lstm": _SMALLER | {"hidden_size": 512, "epochs": 15, "style_epochs": 5, "style_rate": 2e-3},
+    "mscap": _SMALLER | {"epochs": 9, "style_epochs": 2, "style_rate": 3e-4},
+    "memcap": _SMALLER | {"style_epochs": 6, "style_rate": 2e-3, "self_critical_epochs": 1},
     VLM: _ADAPTING | {"epochs": 2, "learning_rate": 1e-3, "validation_photos": 400},
 }
 TWO_STAGES = [arch for arch, own in DEFAULTS.items() if "style_epochs" in own]
@@ -73,20 +74,24 @@ def make_config(
     settings: Mapping[str, Any] | None = None,
     *,
     features_elsewhere: bool = False,
+    like: Config | None = None,
 ) -> Config:
     """The preset and the architecture's settings, then the file, then `settings`.
 
     Features made elsewhere did not come from the preset's backbone, so then only the user can name one.
+    `like` is a model to start from. Its architecture, shape and features come before the file.
     """
     if preset not in PRESETS:
         raise ConfigError(f"Unknown preset {preset!r}. {suggest(preset, PRESETS)}")
     own = _named(_read(Path(file)) if file else {}) | _named(settings or {}) | ({"arch": arch} if arch else {})
-    name = own["arch"] = str(own.get("arch", Config().arch)).lower()
+    name = own["arch"] = str(own.get("arch", (like or Config()).arch)).lower()
     if name not in FIXED:
         raise ConfigError(f"Unknown architecture {name!r}. {suggest(name, FIXED)}")
     if name == VLM and (features_elsewhere or preset != "small"):
         raise ConfigError("A vlm reads photos through its own base, so it takes neither --features nor a preset.")
     layers = [PRESETS[preset], DEFAULTS.get(name, {}), FIXED[name], {"backbone": None} if features_elsewhere else {}]
+    if like and like.arch == name:
+        layers.append(like.model_dump(include={"model", "features"}))
     config = with_settings(Config(), *layers, own)
     for key, value in _named(FIXED[name] | ({} if name == VLM else {"from_words": False})).items():
         if config.flat()[key] != value:
@@ -119,7 +124,7 @@ def _full_name(key: str) -> str:
         raise ConfigError(f"The setting {key!r} could be {' or '.join(matches)}; write it in full.")
     if not matches:
         offers = names if "." in key else {name.rpartition(".")[2] for name in names}
-        raise ConfigError(f"Unknown setting {key!r}. {suggest(key, sorted(offers))}")
+        raise ConfigError(f"Unknown setting {key!r}. {suggest(key, sorted(offers))} docs/training.md lists them all.")
     return matches[0]
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from threem.config import Adapter, Config, Record, Strength, WordLimit
-from threem.errors import ConfigError, ModelError, SetupError, suggest
+from threem.errors import ConfigError, DownloadError, ModelError, SetupError, suggest
 from threem.files import StrPath, write_file
 from threem.text.styles import FACTUAL
 from threem.text.vocabulary import Habit
@@ -86,6 +86,12 @@ class Manifest(Record):
         commonest = [style.name for style in sorted(self.styles, key=lambda style: -style.captions)[:HANDFUL]]
         return [name for name in self.style_names if name in (self.default_styles or commonest)] or commonest
 
+    def strength_of(self, style: Style) -> float:
+        """By default. The neutral style has nothing to be pushed away from."""
+        if not self.has_neutral or style.name.casefold() == FACTUAL:
+            return 1.0
+        return next(value for value in (style.strength, self.config.decoding.strength, 1.0) if value is not None)
+
     def word_limit(self, style: Style) -> int:
         return style.max_words or self.config.text.max_words or 24
 
@@ -116,7 +122,7 @@ def find_model(model: StrPath | None) -> Path:
         try:
             repository, _, revision = name.partition("@")
             return fetch(repository, list(FILES), revision or None, exactly=True)
-        except SetupError as error:
+        except (SetupError, DownloadError) as error:
             raise ModelError(f"{problem} {error}") from error
     raise ModelError(f"{problem} {suggest(str(name), bundled_models())}")
 
@@ -152,6 +158,11 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         return Manifest.checked(content)
     except ConfigError as error:
+        if (writer := content.get("threem_version", __version__)) != __version__:  # a later one may have more settings
+            raise ModelError(
+                f"{folder / MANIFEST} is from threem {writer!s:.20}, and {__version__} cannot read it. If that is "
+                f"newer, upgrade threem. {error}"
+            ) from error
         raise ModelError(f"{folder / MANIFEST} is damaged. {error}") from error
 
 

@@ -72,8 +72,8 @@ class Model:
     def meaning(manifest: Manifest, words: Any) -> dict[str, Any]:
         """What the weights depend on. Decoding defaults, terms and scores may be edited; these may not.
 
-        Only the keys that a model was saved with are compared, so a later release may add settings. The describer's
-        name is left out, since its folder may move; its revision is in.
+        Only the keys that a model was saved with are compared, so a later release may add settings, but must not
+        reword a key. The describer's name is left out, since its folder may move; its revision is in.
         """
         settings = {
             key: value

@@ -6,14 +6,15 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from threem.cli.parser import build_parser
+from threem.cli.parser import parse
 from threem.errors import InputError, ThreemError
 
 DONE, FAILED, BAD_INPUT, SOME_SKIPPED = 0, 1, 2, 3
+RESUMING = ("train", "teach", "extract", "reproduce")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(arguments)
+    args = parse(arguments)
     from threem.cli.console import console, say
 
     gc.set_threshold(50_000)  # reading a large data set makes millions of objects, and no garbage
@@ -29,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(f"error: {error}")
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:
-        say("Interrupted. What was finished is kept; run the same command to go on.")
+        resumes = function in RESUMING or (function == "caption" and args.output not in (None, "-"))
+        say("Interrupted." + (" What was finished is kept; run the same command to go on." if resumes else ""))
         return FAILED
     return SOME_SKIPPED if skipped else DONE

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import threem
 from threem import progress
-from threem.bundle.manifest import find_model, read_manifest
+from threem.bundle.manifest import Manifest, find_model, read_manifest
 from threem.cli.formats import FORMATS, SUFFIX_FORMATS
 from threem.cli.outputs import File, Output, Sidecars, Stream
 from threem.cli.parser import DECODING, picked
@@ -22,7 +22,7 @@ from threem.text.styles import find_style
 from threem.vision.photos import photos_under
 
 if TYPE_CHECKING:
-    from threem.captioner import Captioner
+    from threem.engine import Engine
     from threem.serving.explain import Explanation
 
 log = logging.getLogger(__name__)
@@ -37,10 +37,12 @@ def caption(args: Namespace) -> list[PhotoError]:
         check_writable(Path(args.explain), args.overwrite)
     for style in args.styles:  # a slip is answered before PyTorch takes its seconds to load
         find_style(style, read_manifest(folder).style_names)
-    captioner = threem.Captioner.load(folder, device=args.device, precision=args.precision)
-    styles, skipped = captioner.find_styles(args.styles), list[PhotoError]()
-    explanation = _explanation(captioner, len(photos)) if args.explain else None
-    output = _output(args, captioner, styles, photos)
+    from threem.engine import Engine
+
+    engine = Engine.load(folder, device=args.device, precision=args.precision)
+    captioner, styles, skipped = threem.Captioner(engine), engine.find_styles(args.styles), list[PhotoError]()
+    explanation = _explanation(engine, len(photos)) if args.explain else None
+    output = _output(args, engine.manifest, styles, photos)
 
     def skip(error: PhotoError) -> None:
         log.warning("%s Skipped.", error)
@@ -63,10 +65,10 @@ def caption(args: Namespace) -> list[PhotoError]:
     return skipped
 
 
-def _explanation(captioner: "Captioner", photos: int) -> "Explanation":
+def _explanation(engine: "Engine", photos: int) -> "Explanation":
     from threem.serving.explain import Explanation
 
-    return Explanation(captioner, photos)
+    return Explanation(engine, photos)
 
 
 def _find_photos(paths: list[str]) -> list[str]:
@@ -79,7 +81,7 @@ def _find_photos(paths: list[str]) -> list[str]:
     return photos
 
 
-def _output(args: Namespace, captioner: "Captioner", styles: list[str], photos: list[str]) -> Output:
+def _output(args: Namespace, manifest: Manifest, styles: list[str], photos: list[str]) -> Output:
     if args.format == "sidecar":
         if args.output:
             raise InputError("Sidecars are written beside their photos, so --format sidecar takes no --output.")
@@ -93,5 +95,5 @@ def _output(args: Namespace, captioner: "Captioner", styles: list[str], photos: 
     if args.output in (None, "-"):
         return Stream(FORMATS[name])
     options = picked(args, *DECODING)
-    settings = json.dumps([name, styles, options, captioner.manifest.model_dump(mode="json")])
+    settings = json.dumps([name, styles, options, manifest.model_dump(mode="json")])
     return File(FORMATS[name], Path(args.output), hashlib.sha256(settings.encode()).hexdigest(), args.overwrite)

@@ -60,21 +60,23 @@ class File(Stream):
         self._path, self._journal = path, path.with_name(f"{path.name}.unfinished")
         self._settings, self._kept = json.dumps(settings), list[str]()
         lines = self._journal.read_text(errors="replace").split("\n")[:-1] if self._journal.is_file() else []
-        if lines and not overwrite:
-            if lines[0] != self._settings:
-                raise InputError(
-                    f"{path} is from an unfinished run with other settings. Pass --overwrite to start again."
-                )
+        self._overwrite = overwrite
+        if lines[:1] == [self._settings]:
             self._kept = lines[1:]
-        check_writable(path, overwrite or self._holds_only_ours())
+        elif lines:
+            self._start_again(f"{path} is from an unfinished run with other settings.")
+        check_writable(path, self._holds_only_ours() or overwrite)
+
+    def _start_again(self, reason: str) -> None:
+        """Only if it must: a command with --overwrite, given again, should go on too."""
+        if not self._overwrite:
+            raise InputError(f"{reason} Pass --overwrite to start again.")
+        self._kept = []
 
     def pending(self, photos: list[str]) -> list[str]:
         stamps = {photo: _stamp(photo) for photo in photos}
         if foreign := [image for line in self._kept if (image := _entry(line)[1][0]["image"]) not in stamps]:
-            raise InputError(
-                f"{self._path} is from an unfinished run over other photos ({first_few(foreign, 2)}). "
-                "Pass --overwrite to start again."
-            )
+            self._start_again(f"{self._path} is from an unfinished run over other photos ({first_few(foreign, 2)}).")
         self._kept = [line for line in self._kept if stamps.get(_entry(line)[1][0]["image"]) == _entry(line)[0]]
         done = {_entry(line)[1][0]["image"] for line in self._kept}
         if done:
@@ -105,12 +107,13 @@ class File(Stream):
 
     def _holds_only_ours(self) -> bool:
         """Whether the file holds no more than the journal can write again. If someone edited it, it is theirs."""
-        if not self._path.is_file():
-            return False
         try:
             photos = [self._form.photo(_entry(line)[1]) for line in self._kept]
         except (ValueError, LookupError, TypeError):
-            raise InputError(f"{self._journal} is damaged. Pass --overwrite to start again.") from None
+            self._start_again(f"{self._journal} is damaged.")
+            return False
+        if not self._path.is_file():
+            return False
         ours = self._form.opening + self._form.between.join(photos) + self._form.closing
         return self._journal.is_file() and ours.encode(errors="surrogateescape").startswith(self._path.read_bytes())
 

@@ -1,13 +1,27 @@
 """Every command and flag. A handler takes the parsed arguments and gives the photos that it skipped."""
 
 import argparse
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from threem.errors import suggest
 from threem.version import __version__
 
 Parser = argparse.ArgumentParser
 DECODING = ("beam", "sample", "seed", "temperature", "n", "strength", "max_words", "ban")
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    """What is left over is the command's to complain of, since argparse would show the usage of `threem` itself."""
+    args, strange = build_parser().parse_known_args(arguments)
+    if strange:
+        flags, word = re.findall(r"--[\w-]+", args.parser.format_help()), strange[0].partition("=")[0]
+        hint = suggest(word, flags) if word.startswith("-") else ""
+        if not hint and "--model" in flags:
+            hint = "A model is named with -m."
+        args.parser.error(f"unrecognized arguments: {' '.join(strange)}. {hint}")
+    return args
 
 
 def build_parser() -> Parser:
@@ -17,7 +31,7 @@ def build_parser() -> Parser:
 
     def command(name: str, module: str, text: str, *groups: Callable[[Parser], None]) -> Parser:
         sub = commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.", allow_abbrev=False)
-        sub.set_defaults(handler=f"{module}:{name}")
+        sub.set_defaults(handler=f"{module}:{name}", parser=sub)
         sub.add_argument("-q", "--quiet", action="store_true", help="print warnings and errors only")
         for group in groups:
             group(sub)
@@ -42,7 +56,7 @@ def build_parser() -> Parser:
     sub.add_argument("-s", "--style", metavar="NAME", required=True, help="the new style's name")
     sub.add_argument("--from-style", metavar="NAME", help="which of the data's styles (default: that of the same name)")
     sub.add_argument("--text-only", action="store_true", help="learn from the sentences, and ignore any photos")
-    sub.add_argument("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="one setting")
+    sub.add_argument("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="such as rank=16")
     _format(sub, "text", "json")
 
     groups = (_data, _model, _styles, _scoring, _decoding, _elsewhere, _runtime, _overwrite)
@@ -90,7 +104,8 @@ def _format(parser: Parser, *choices: str) -> None:
 
 
 def _model(parser: Parser) -> None:
-    parser.add_argument("-m", "--model", help="a bundled name, base, a folder or a Hugging Face repository")
+    text = "flickrstyle-vlm (the default), flickrstyle-3m, personality-vlm, base, a folder or a Hugging Face repository"
+    parser.add_argument("-m", "--model", help=text)
 
 
 def _run(parser: Parser) -> None:
@@ -100,7 +115,7 @@ def _run(parser: Parser) -> None:
 
 
 def _styles(parser: Parser) -> None:
-    text = "a style; repeat it for several (default: all, or a handful of many)"
+    text = "a style; repeat it for several (default: all; in caption, a handful where there are many)"
     parser.add_argument("-s", "--style", dest="styles", action="append", default=[], metavar="NAME", help=text)
 
 

@@ -12,6 +12,7 @@ from threem.data import DataOptions, Dataset, read_data
 from threem.data.locate import locate_photos, missing_message
 from threem.errors import first_few
 from threem.evaluation.records import LABELS
+from threem.text.styles import FACTUAL
 from threem.vision.cache import cache_size, clear_cache, features_folder
 
 STYLES_SHOWN = 20
@@ -24,7 +25,7 @@ def data(args: Namespace) -> None:
         for row in found.announced().rows:
             path = photos.get(row.image)
             record = {"image": row.image or None, "style": row.style, "caption": row.caption, "split": row.split}
-            print(json.dumps(record | {"image_id": row.image_id, "path": path and str(path)}))
+            print(json.dumps(record | {"image_id": row.image_id, "file": path and str(path)}))
         return
     lengths = [len(row.caption.split()) for row in found.rows]
     facts = [
@@ -90,10 +91,17 @@ def _facts(manifest: Manifest) -> list[list[str]]:
         if config.arch == VLM
         else ["sees", " and ".join(sees)],
         *(["trained on", _provenance(run)] for run in runs),
-        ["decoding", f"{search}, strength {config.decoding.strength or 1:g}"],
+        ["decoding", f"{search}, strength {_strengths(manifest)}"],
     ]
     terms = manifest.terms or ("those of its training data, which states none",)
     return facts + [["" if at else "terms", text] for at, text in enumerate(terms)]
+
+
+def _strengths(manifest: Manifest) -> str:
+    styled = {one.name: manifest.strength_of(one) for one in manifest.styles if one.name.casefold() != FACTUAL}
+    if len(set(styled.values())) > 1:
+        return first_few(f"{strength:g} for {name}" for name, strength in styled.items())
+    return f"{max(styled.values(), default=1):g}"
 
 
 def _provenance(run: Provenance) -> str:

@@ -27,17 +27,17 @@ def teach(args: Namespace) -> Sequence[str]:
     if args.format == "json":
         print(json.dumps(asdict(result), default=str, indent=1))
     else:
-        source = "sentences alone" if result.from_words else "examples"
+        source = "sentences alone" if result.text_only else "examples"
         held = len(result.report.held_out)
         print(printable(f"Learned {result.style!r} from {result.examples:,} {source}. {held} more were held out:"))
-        print(*_blocks(result.report, "scene words" if result.from_words else "photo"), sep="\n\n")
+        print(*_blocks(result.report, "scene words" if result.text_only else "photo"), sep="\n\n")
     log.info("Try it: threem caption PHOTO -m %s -s %s", as_argument(result.path), shlex.quote(result.style))
     return result.skipped
 
 
 def _blocks(report: VoiceReport, given: str) -> list[str]:
     blocks = [
-        aligned([[given, one.image], ["  yours", one.example], ["  model", one.caption]])
+        aligned([[given, one.image or one.scene_words or ""], ["  yours", one.example], ["  model", one.caption]])
         for one in report.held_out[:SHOWN]
     ]
     if report.habits:

@@ -14,8 +14,8 @@ from threem.vision.features import DENSE_CAPTIONS
 from threem.vision.photos import is_photo_name
 
 
-def read_dense_captions(path: StrPath, images: Iterable[str]) -> dict[str, tuple[str, ...]]:
-    """Each photo's dense captions. `path` is a file, which may be gzipped, or a folder of such parts."""
+def read_dense_captions(path: StrPath, images: Mapping[str, int | str | None]) -> dict[str, tuple[str, ...]]:
+    """For each photo, given with its COCO id. `path` is a file, which may be gzipped, or a folder of such parts."""
     path = Path(path)
     files = [file for file in visible(path) if file.name.endswith((".json", ".json.gz"))] if path.is_dir() else [path]
     known: dict[str, tuple[str, ...]] = {}
@@ -27,9 +27,9 @@ def read_dense_captions(path: StrPath, images: Iterable[str]) -> dict[str, tuple
             raise source.error("it is neither DenseCap's results nor a map from photos to their `captions`.") from error
 
     found, missing, owners = {}, [], dict[str, str]()
-    for image in images:
-        key = _key(image) if _key(image) in known else posixpath.basename(_key(image))
-        if key not in known:
+    for image, image_id in images.items():
+        keys = (_key(image), posixpath.basename(_key(image)), *([] if image_id is None else [str(image_id)]))
+        if (key := next((key for key in keys if key in known), None)) is None:
             missing.append(image)
         elif owners.setdefault(key, image) != image:
             raise DataError(f"{path}: the entry {key!r} could be for {owners[key]} or {image}. Key it by its path.")

@@ -4,7 +4,7 @@ import logging
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
@@ -34,6 +34,8 @@ def locate_photos(data: Dataset, rows: Iterable[Row]) -> dict[str, Path | None]:
             found[image] = _search(index, image)
             if found[image] is None and data.format == "FlickrStyle10K":
                 found[image] = _search(index, short_name(image))
+        if index:
+            found |= dict.fromkeys(_contested(found, lost))
     return found
 
 
@@ -53,8 +55,8 @@ def require_photos(data: Dataset, rows: list[Row]) -> tuple[dict[str, Path], lis
 
 def missing_message(data: Dataset, missing: list[str], total: int) -> str:
     return (
-        f"{len(missing):,} of {total:,} photos are missing under {data.photo_folders[0]}, or could be any of several "
-        f"files: {first_few(missing)}. --images names their folder."
+        f"{len(missing):,} of {total:,} photos are missing under {os.path.abspath(data.photo_folders[0])}, or could be "
+        f"any of several files: {first_few(missing)}. --images names their folder."
     )
 
 
@@ -88,10 +90,27 @@ def _index(folders: tuple[Path, ...]) -> dict[str, dict[Path, tuple[str, ...]]]:
 
 def _search(index: dict[str, dict[Path, tuple[str, ...]]], image: str) -> Path | None:
     """The one file whose path agrees with the name as far as both go. So `cats/1.jpg` is never `dogs/1.jpg`."""
-    *steps, name = PurePosixPath(_fold(image)).parts or ("",)
-    matches = [
-        path
-        for path, own in index.get(name, {}).items()
-        if all(mine == theirs for mine, theirs in zip(reversed(own), reversed(steps), strict=False))
-    ]
+    *steps, name = _steps(image)
+    matches = [path for path, own in index.get(name, {}).items() if _agree(own, steps)]
     return matches[0] if len(matches) == 1 else None
+
+
+def _contested(found: dict[str, Path | None], searched: list[str]) -> list[str]:
+    """Those of `searched` whose file is another photo's too: `cats/1.jpg` and `dogs/1.jpg` cannot both be `1.jpg`."""
+    files = {image: os.path.abspath(path) for image, path in found.items() if path}
+    claims = defaultdict(set)
+    for image, file in files.items():
+        claims[file].add(_steps(image)[:-1])
+    return [
+        image
+        for image in searched
+        if image in files and not all(_agree(_steps(image)[:-1], rival) for rival in claims[files[image]])
+    ]
+
+
+def _steps(image: str) -> tuple[str, ...]:
+    return PurePosixPath(_fold(image)).parts or ("",)
+
+
+def _agree(folders: Sequence[str], others: Sequence[str]) -> bool:
+    return all(mine == theirs for mine, theirs in zip(reversed(folders), reversed(others), strict=False))

@@ -63,7 +63,7 @@ def _first(readers: tuple[Reader, ...], source: Source) -> Dataset | None:
 
 
 def _read_folder(source: Source) -> Dataset | None:
-    files = [path for path in visible(source.path) if path.suffix.lower() in DATA_SUFFIXES and path.is_file()]
+    files = [path for path in visible(source.path) if _is_data_file(path)]
     if found := _first(FOLDER_READERS, source):
         loose = found.format in ("sidecars", "imagefolder")  # these layouts can arise beside a table by accident
         if rivals := [file.name for file in files if loose and file.stem != "metadata" and _has_captions(file)]:
@@ -77,6 +77,10 @@ def _read_folder(source: Source) -> Dataset | None:
     if not files:
         raise source.error("found no captions: no table, no metadata file, and no .txt files beside the photos.")
     return _first(FILE_READERS, source.open(files[0]))
+
+
+def _is_data_file(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(DATA_SUFFIXES) and path.is_file()
 
 
 def _has_captions(file: Path) -> bool:

@@ -76,6 +76,8 @@ def match(results: Dataset, data: Dataset, split: str, styles: Sequence[str]) ->
             f"there: {first_few(unknown)}."
         )
     notes = []
+    if not data.own_splits and split != ALL:
+        notes.append(f"The references name no splits, so this is the {split} split that training makes.")
     if moved := list(dict.fromkeys(f"{row.image} as {image}" for image, row in located if _moved(row.image, image))):
         notes.append(f"{len(moved):,} photos were matched by file name, from other folders: {first_few(moved, 2)}.")
     speaks = results.styles if results.styled else data.styles
@@ -99,14 +101,14 @@ def match(results: Dataset, data: Dataset, split: str, styles: Sequence[str]) ->
     counts = Counter(key for key, _ in given)
     several = len({style for _, style in references}) > 1
     unit = "photo-style pairs" if several else "photos"
-    for fault, keys in (
-        ("has more than one caption", [key for key in references if counts[key] > 1]),
-        ("has no caption", [key for key in references if not counts[key]]),
+    choosing = "--split chooses which photos are scored." if data.own_splits else "Every reference needs a result."
+    for fault, keys, hint in (
+        ("has more than one caption", [key for key in references if counts[key] > 1], "Are these the references?"),
+        ("has no caption", [key for key in references if not counts[key]], choosing),
     ):
         if keys:
             listed = first_few(f"{image} ({style})" if several else image for image, style in keys)
-            hint = " --split chooses which photos are scored." if fault == "has no caption" and data.splits[1:] else ""
-            raise DataError(f"{results.path} {fault} for {len(keys):,} of {len(references):,} {unit}: {listed}.{hint}")
+            raise DataError(f"{results.path} {fault} for {len(keys):,} of {len(references):,} {unit}: {listed}. {hint}")
     captions, unused = dict(given), len(given) - len(references)
     if unused:
         notes.append(f"{unused:,} captions of {results.path.name} lie outside the split or the styles that are scored.")

@@ -104,7 +104,7 @@ def measure(items: Sequence[Item], plan: Plan, *, by_style: bool, against: Seque
         weigh_cider(groups.values())
     styles = {style: figures(groups[style]) if len(groups) > 1 else overall for style in ordered}
     notes = plan.notes + _notes(styles or {"": overall}, references)
-    return Scores(overall, styles, plan.signature, notes, items=tuple(items), item_cider=tuple(ranked.tolist()))
+    return Scores(overall, styles, plan.signature, notes, scored=tuple(items), scored_cider=tuple(ranked.tolist()))
 
 
 def _cider(captions: Sequence[Tokens], references: References, corpora: Iterable[list[int]]) -> Measure:

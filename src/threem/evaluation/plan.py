@@ -15,7 +15,7 @@ from threem.metrics.style import check_judge
 from threem.version import __version__
 
 METRICS = ("bleu", "rouge_l", "cider", "meteor", "spice", "cls", "ppl")
-_ALIASES = {"rouge": "rouge_l", "cider_d": "cider"}
+_ALIASES = {"rouge": "rouge_l", "cider_d": "cider", **{f"bleu{gap}{n}": "bleu" for gap in ("", "_") for n in "1234"}}
 _VERSIONS = {
     "cider": "cider:D,df=references",
     "meteor": "meteor:1.5",

@@ -59,7 +59,7 @@ class Figures(Mapping[str, float | None]):
 
 
 @dataclass(frozen=True)
-class Scores:
+class Scores(Mapping[str, float | None]):
     """`styles` is empty where the references have none. `scores["cider"]` reads `overall`, which pools all styles."""
 
     overall: Figures
@@ -67,11 +67,17 @@ class Scores:
     signature: str
     notes: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()  # photos that `evaluate` could not find or read
-    items: tuple[Item, ...] = field(default=(), repr=False)
-    item_cider: tuple[float, ...] = field(default=(), repr=False)  # each item's CIDEr-D, where it was computed
+    scored: tuple[Item, ...] = field(default=(), repr=False)
+    scored_cider: tuple[float, ...] = field(default=(), repr=False)  # each one's CIDEr-D, where it was computed
 
     def __getitem__(self, key: str) -> float | None:
         return self.overall[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.overall)
+
+    def __len__(self) -> int:
+        return len(self.overall)
 
     def as_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""

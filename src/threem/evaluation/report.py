@@ -51,14 +51,14 @@ def write_report(path: Path, system: str, scores: Scores, data: Dataset, trainin
 
 def _examples(scores: Scores) -> dict[str, dict[str, list[tuple[Item, float | None]]]]:
     groups: defaultdict[str, list[tuple[Item, float | None]]] = defaultdict(list)
-    for at, item in enumerate(scores.items):
+    for at, item in enumerate(scores.scored):
         name = OVERALL if len(scores.styles) > FEW_STYLES else item.style if scores.styles else ""
-        groups[name].append((item, scores.item_cider[at] if scores.item_cider else None))
+        groups[name].append((item, scores.scored_cider[at] if scores.scored_cider else None))
     examples = {}
     for name, pairs in sorted(groups.items()):
         ranked, count = sorted(pairs, key=lambda pair: -(pair[1] or 0)), min(EXAMPLES, len(pairs) // 2)
         kinds = {"At random": random.Random(name).sample(pairs, min(EXAMPLES, len(pairs)))}
-        if scores.item_cider and count:
+        if scores.scored_cider and count:
             kinds |= {"Best by CIDEr-D": ranked[:count], "Worst by CIDEr-D": ranked[: -count - 1 : -1]}
         examples[name] = kinds
     return examples

@@ -1,6 +1,6 @@
 """`threem score`: any system's captions against any references."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,19 +33,8 @@ def score(
         check_writable(Path(report), overwrite)
     wanted = [styles] if isinstance(styles, str) else list(styles)
     data = read_data(references, DataOptions(images, columns or {}, None, encoding), keep_empty=True).announced()
-    ours = _read_results(results, encoding)
-    data = data.for_styles(ours.styles)
-    split = choose_split(ours, data, split)
-    plan = make_plan(metrics, data, split)
-    items, notes = match(ours, data, split, wanted)
-    theirs = None
-    if against:
-        theirs, _ = match(_read_results(against, encoding), data, split, wanted)
-        if [(item.image, item.references) for item in theirs] != [(item.image, item.references) for item in items]:
-            raise DataError(f"{results} and {against} speak different styles. Pick those to compare with --style.")
-    by_style = data.styled or len({item.style for item in items}) > 1
-    scores = measure(items, plan, by_style=by_style, against=theirs)
-    scores = replace(scores, notes=(*notes, *scores.notes))
+    ours, other = read_results(results, encoding), read_results(against, encoding) if against else None
+    scores = score_results(ours, data, metrics, split, wanted, other)
     if report:
         from threem.evaluation.report import write_report
 
@@ -53,7 +42,33 @@ def score(
     return scores
 
 
-def _read_results(path: StrPath, encoding: str | None) -> Dataset:
+def score_results(
+    ours: Dataset,
+    data: Dataset,
+    metrics: Iterable[str] | str | None,
+    split: str | None,
+    wanted: Sequence[str] = (),
+    against: Dataset | None = None,
+    *,
+    by_style: bool = False,
+) -> Scores:
+    data = data.for_styles(ours.styles)
+    split = choose_split(ours, data, split)
+    plan = make_plan(metrics, data, split)
+    items, notes = match(ours, data, split, wanted)
+    theirs = None
+    if against:
+        theirs, _ = match(against, data, split, wanted)
+        if [(item.image, item.references) for item in theirs] != [(item.image, item.references) for item in items]:
+            raise DataError(
+                f"{ours.path} and {against.path} speak different styles. Pick those to compare with --style."
+            )
+    by_style = by_style or data.styled or len({item.style for item in items}) > 1
+    scores = measure(items, plan, by_style=by_style, against=theirs)
+    return replace(scores, notes=(*notes, *scores.notes))
+
+
+def read_results(path: StrPath, encoding: str | None) -> Dataset:
     """A program's results are mostly UTF-8 whatever the references are, so `encoding` is for the rest."""
     try:
         Source(Path(path), DataOptions(encoding="utf-8")).text  # noqa: B018

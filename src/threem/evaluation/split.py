@@ -10,11 +10,11 @@ from typing import Any
 
 from threem import progress
 from threem.bundle.manifest import BUNDLED, find_model, model_name
-from threem.captioner import Caption, Captioner
 from threem.config import DecodingConfig
 from threem.data import DataOptions, Dataset, Row, read_data
 from threem.data.records import ALL, split_name
 from threem.dataset_features import DatasetFeatures, MadeElsewhere
+from threem.engine import Caption, Engine
 from threem.errors import ConfigError, StyleError, first_few
 from threem.evaluation.matching import references_of
 from threem.evaluation.measuring import measure
@@ -52,83 +52,88 @@ def evaluate(
     """`split` is `test` by default; for a bundled model on data that names no splits, it is `all`."""
     for path in filter(None, (output, report)):
         check_writable(Path(path), overwrite)
-    if output and (Path(output).suffix.lower() in (".csv", ".xlsx") or Path(output) == Path(report or "")):
+    if output and (Path(output).suffix.lower() in (".csv", ".xlsx") or Path(output) in (Path(report or ""), Path("-"))):
         raise ConfigError(f"The captions are written as JSON Lines, so {output} cannot take them. Name a .jsonl file.")
     folder = find_model(model)
-    captioner = Captioner.load(folder, device=device, precision=precision)
-    options = captioner.decoding(**decoding)
+    engine = Engine.load(folder, device=device, precision=precision)
+    options = engine.decoding(**decoding)
     if options.n > 1:
         raise ConfigError("A photo is scored on one caption in each style, so n must be 1.")
     dataset = read_data(data, DataOptions(images, columns or {}, None, encoding)).announced()
-    dataset = dataset.for_styles(captioner.find_styles(styles) if styles else captioner.styles)
+    dataset = dataset.for_styles(engine.find_styles(styles) if styles else engine.styles)
     split = split_name(split or (ALL if folder.parent == BUNDLED and not dataset.own_splits else "test"))
     plan = make_plan(metrics, dataset, split)
-    rows, names = _in_styles(dataset, dataset.rows_of(split), captioner, styles)
+    rows, names = _in_styles(dataset, dataset.rows_of(split), engine, styles)
     if split != ALL and not dataset.own_splits:
         log.info(
             "The data names no splits, so this is the %s split that training makes. --split all scores all.", split
         )
 
     store = DatasetFeatures(
-        dataset, rows, captioner.manifest.config, captioner.runtime, MadeElsewhere(features, dense_captions)
+        dataset, rows, engine.manifest.config, engine.runtime, MadeElsewhere(features, dense_captions)
     )
     store.prepare()
     references = references_of(dataset, store.usable(rows))
     wanted = [Row(image, "", names[style]) for image, style in references]
-    written = {(one.image, one.style): one for one in caption_rows(captioner, store, wanted, options, "Captioning")}
+    written = {(one.image, one.style): one for one in caption_rows(engine, store, wanted, options, "Captioning")}
     if output:  # before the scoring, which can be long and can fail
         write_file(Path(output), "".join(json.dumps(one.as_record()) + "\n" for one in written.values()))
     items = [
         Item(image, style, written[image, names[style]].text, texts) for (image, style), texts in references.items()
     ]
     scores = measure(items, plan, by_style=True)
-    signature = f"{scores.signature}|{_decoding_signature(captioner, options, names.values())}"
+    signature = f"{scores.signature}|{_decoding_signature(engine, options, names.values())}"
     scores = replace(scores, signature=signature, skipped=tuple(store.skipped))
     if report:
-        write_report(Path(report), model_name(folder), scores, dataset, captioner.manifest.trained_on)
+        write_report(Path(report), model_name(folder), scores, dataset, engine.manifest.trained_on)
     return scores
 
 
 def caption_rows(
-    captioner: Captioner, store: Features, rows: Iterable[Row], options: DecodingConfig, task: str | None = None
+    engine: Engine, store: Features, rows: Iterable[Row], options: DecodingConfig, task: str | None = None
 ) -> Iterator[Caption]:
     """One caption for each photo in each style that it has rows in."""
     styles: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for row in rows:
         styles[row.image][row.style] = None
-    images, size = list(styles), PHOTOS.get(captioner.runtime.device.type, PHOTOS["cpu"])
+    images, size = list(styles), PHOTOS.get(engine.runtime.device.type, PHOTOS["cpu"])
     for start in range(0, len(images), size):
         batch = images[start : start + size]
         wanted = [(at, style) for at, image in enumerate(batch) for style in styles[image]]
-        for best, *_ in captioner.caption_features([store[image] for image in batch], wanted, options):
+        for best, *_ in engine.caption_features([store[image] for image in batch], wanted, options):
             yield replace(best, image=batch[best.index], index=start + best.index)
         if task:
             progress.report(task, start + len(batch), len(images))
 
 
 def _in_styles(
-    dataset: Dataset, rows: list[Row], captioner: Captioner, styles: Iterable[str] | str
+    dataset: Dataset, rows: list[Row], engine: Engine, styles: Iterable[str] | str
 ) -> tuple[list[Row], dict[str, str]]:
     """The rows to score, and the model's name for each of their styles."""
-    asked = captioner.find_styles(styles) if styles else None
+    asked = engine.find_styles(styles) if styles else None
     if not dataset.styled:  # plain references serve every style
-        chosen = asked or matching_styles(FACTUAL, captioner.styles) or captioner.find_styles()
+        chosen = asked or matching_styles(FACTUAL, engine.styles) or engine.find_styles()
         return [row._replace(style=style) for style in chosen for row in rows], {style: style for style in chosen}
     present = sorted({row.style for row in rows})
-    names = counterparts(present, asked or captioner.styles)
+    names = counterparts(present, asked or engine.styles)
     if not names:
-        raise StyleError(f"The data has {first_few(present)}, and the model {first_few(asked or captioner.styles)}.")
+        raise StyleError(f"The data has {first_few(present)}, and the model {first_few(asked or engine.styles)}.")
     if not asked and len(names) < len(present):
         log.warning("The model lacks these styles, so they are not scored: %s.", first_few(set(present) - set(names)))
     return [row for row in rows if row.style in names], names
 
 
-def _decoding_signature(captioner: Captioner, options: DecodingConfig, styles: Iterable[str]) -> str:
+def _decoding_signature(engine: Engine, options: DecodingConfig, styles: Iterable[str]) -> str:
     """Where the styles differ in a setting, it lists each value."""
-    used = [captioner.style_defaults(options, captioner.styles.index(style)) for style in styles]
+    ids = [engine.styles.index(style) for style in styles]
+    own, used = [engine.manifest.styles[at] for at in ids], [engine.style_defaults(options, at) for at in ids]
     strength, limit = (",".join(f"{value:g}" for value in sorted(set(values))) for values in zip(*used, strict=True))
     search = f"sample:t={options.temperature:g},seed={options.seed}" if options.sample else f"beam:{options.beam}"
-    extras = ([f"ban:{','.join(options.ban)}"] if options.ban else []) + ["trigrams:free"] * (
-        not options.block_trigrams
-    )
-    return "|".join([search, f"strength:{strength}", f"max_words:{limit}", *extras])
+    parts = [search, f"strength:{strength}", f"max_words:{limit}", f"precision:{engine.runtime.precision}"]
+    if options.ban:
+        parts.append(f"ban:{','.join(options.ban)}")
+    if not options.block_trigrams:
+        parts.append("trigrams:free")
+    if damped := sum(len(style.damped) for style in own):
+        parts.append(f"damped:{damped}")
+    return "|".join(parts)

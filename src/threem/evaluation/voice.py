@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from threem.captioner import Captioner
 from threem.data import Row
+from threem.engine import Engine
 from threem.errors import SetupError
 from threem.evaluation.split import caption_rows
 from threem.metrics.overlap import cider_d
@@ -23,9 +23,10 @@ JUDGE_PHOTOS = 60  # whose plain captions the judge learns to tell the examples 
 
 @dataclass(frozen=True)
 class HeldOut:
-    image: str  # for a voice from sentences alone, the scene words that the model was given
     example: str
     caption: str
+    image: str | None = None
+    scene_words: str | None = None  # what the model was given in its place, for a voice from sentences alone
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,15 @@ class VoiceReport:
     in_voice: dict[str, float]  # the share that a classifier takes for the voice, of "captions", "examples", "plain"
     cider: dict[str, float]  # against the held-out examples, of "captions" and "plain"
 
+    @property
+    def caught(self) -> bool:
+        """False where the examples have a clear voice, and the captions mostly lack it."""
+        judged = self.in_voice.get("captions", 100) >= self.in_voice.get("examples", 0) / 2
+        return judged and max(self.habits.values(), default=100) >= 50
+
 
 def report_voice(
-    captioner: Captioner, features: Features, learn: list[Row], held: list[Row], *, with_photos: bool
+    engine: Engine, features: Features, learn: list[Row], held: list[Row], *, with_photos: bool
 ) -> VoiceReport:
     """Plain captions are the model's own in its neutral style. They need photos, and a model that has `factual`."""
     examples, style = defaultdict(list), learn[0].style
@@ -47,8 +54,8 @@ def report_voice(
         examples[row.image].append(row.caption)
 
     def captions(images: Sequence[str], name: str, **decoding: int) -> list[str]:
-        rows, options = [Row(image, "", name) for image in images], captioner.decoding(n=1, **decoding)
-        return [one.text for one in caption_rows(captioner, features, rows, options)]
+        rows, options = [Row(image, "", name) for image in images], engine.decoding(n=1, **decoding)
+        return [one.text for one in caption_rows(engine, features, rows, options)]
 
     written = {"captions": captions(list(examples), style)}
     habits = {
@@ -56,8 +63,8 @@ def report_voice(
         for habit in (habits_of([row.caption for row in learn]) if examples else ())
     }
     in_voice: dict[str, float] = {}
-    if with_photos and examples and captioner.manifest.neutral < len(captioner.styles):
-        neutral = captioner.styles[captioner.manifest.neutral]
+    if with_photos and examples and engine.manifest.neutral < len(engine.styles):
+        neutral = engine.styles[engine.manifest.neutral]
         written["plain"] = captions(list(examples), neutral, beam=1)
         plain = captions(list(dict.fromkeys(row.image for row in learn))[:JUDGE_PHOTOS], neutral, beam=1)
         judged = written | {"examples": [texts[0] for texts in examples.values()]}
@@ -68,7 +75,7 @@ def report_voice(
         for name, texts in (written.items() if with_photos and len(examples) > 1 else ())
     }
     shown = (
-        HeldOut(image if with_photos else features[image].dense[0], texts[0], caption)
+        HeldOut(texts[0], caption, image) if with_photos else HeldOut(texts[0], caption, None, features[image].dense[0])
         for (image, texts), caption in zip(examples.items(), written["captions"], strict=True)
     )
     return VoiceReport(tuple(shown), habits, in_voice, cider)

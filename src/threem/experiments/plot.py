@@ -4,6 +4,8 @@ import importlib.util
 import io
 import logging
 from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 from threem.data import Dataset
 from threem.evaluation.tables import FEW_STYLES
@@ -39,15 +41,10 @@ def style_against_relevance(results: Results, dataset: Dataset) -> str | None:
             figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], panels.items(), strict=True
         ):
             for run, one in panel.items():
-                x, y = (
-                    [[one[key] - one["intervals"][key][0]], [one["intervals"][key][1] - one[key]]]
-                    for key in ("cider", "cls")
-                )
-                at, errors = list(RUNS).index(run), [[[max(0, gap)] for [gap] in each] for each in (y, x)]
-                colour, shape = colormaps["tab10"](at) if at < 10 else "black", "o" if RUNS[run].paired else "^"
-                axes.errorbar(
-                    one["cider"], one["cls"], *errors, shape, color=colour, linewidth=0.8, label=RUNS[run].label
-                )
+                at, errors = list(RUNS).index(run), (_error_bar(one, "cls"), _error_bar(one, "cider"))
+                colour = colormaps["tab10"](at) if at < 10 else "black"
+                look: dict[str, Any] = {"color": colour, "linewidth": 0.8, "label": RUNS[run].label}
+                axes.errorbar(one["cider"], one["cls"], *errors, "o" if RUNS[run].paired else "^", **look)
             people = next(iter(panel.values()))["human"]["cls"]
             axes.axhline(people, color="grey", linestyle="--", linewidth=1, label="People's styled captions: cls")
             if style and (plain := _peoples_factual(dataset, style)) is not None:
@@ -60,6 +57,11 @@ def style_against_relevance(results: Results, dataset: Dataset) -> str | None:
         figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
         figure.savefig(buffer := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
+
+
+def _error_bar(figures: Mapping[str, Any], key: str) -> list[list[float]]:
+    low, high = figures["intervals"][key]
+    return [[max(0, figures[key] - low)], [max(0, high - figures[key])]]
 
 
 def _peoples_factual(dataset: Dataset, style: str) -> float | None:

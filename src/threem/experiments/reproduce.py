@@ -1,6 +1,5 @@
 """`threem reproduce`: train, caption and score each run, and write the tables. Each step is kept once it is done."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,14 +14,12 @@ from threem.config import VLM, flatten
 from threem.data import DataOptions, Dataset, read_data
 from threem.errors import ConfigError, InputError, first_few, suggest
 from threem.evaluation.plan import make_plan
-from threem.evaluation.scoring import score
 from threem.evaluation.split import evaluate
-from threem.experiments.plot import style_against_relevance
-from threem.experiments.runs import MAIN, RUNS
-from threem.experiments.tables import write_tables
+from threem.experiments.results import write_results
+from threem.experiments.runs import RUNS
 from threem.files import StrPath, check_writable, write_file
-from threem.presets import make_config
-from threem.text.styles import FACTUAL, matching_styles
+from threem.models.stepwise import NEEDS, suit_baselines
+from threem.presets import TWO_STAGES, make_config
 from threem.training.run import train
 
 log = logging.getLogger(__name__)
@@ -56,8 +53,11 @@ def reproduce(
     overwrite: bool = False,
 ) -> Reproduction:
     """With no `runs`, all that the data allows. The tables hold every run that the folder has, whenever it was made."""
-    folder, reading = Path(output), dict[str, Any](images=images, columns=columns, encoding=encoding)
-    running: dict[str, Any] = reading | {
+    folder = Path(output)
+    running: dict[str, Any] = {
+        "images": images,
+        "columns": columns,
+        "encoding": encoding,
         "features": features,
         "dense_captions": dense_captions,
         "device": device,
@@ -69,7 +69,7 @@ def reproduce(
     plan = make_plan(metrics, dataset, "test")
     for note in plan.notes:
         log.warning("%s", note)
-    record, skipped, models = _open(folder, dataset, overwrite), dict[str, None](), dict[str, Path]()
+    record, skipped, ready = _open(folder, dataset, overwrite), dict[str, None](), set[str]()
 
     def recipe(name: str) -> dict[str, Any]:
         """A run that is not asked for stays as it was made."""
@@ -83,11 +83,14 @@ def reproduce(
 
     def trained(name: str) -> Path:
         model = folder / "models" / name
-        if name not in models and not (name not in todo and _has(folder, name, record) and (model / MANIFEST).exists()):
+        kept = name not in todo and _has(folder, name, record) and (model / MANIFEST).exists()
+        if not (kept or name in ready):
             source = trained(after) if (after := RUNS[name].after) else None
             log.info("Run %s: training.", name)
-            train(data, model, start_from=source, overwrite=overwrite, **recipe(name)["train"], **running)
-        return models.setdefault(name, model)
+            result = train(data, model, start_from=source, overwrite=overwrite, **recipe(name)["train"], **running)
+            skipped.update(dict.fromkeys(result.skipped))
+            ready.add(name)
+        return model
 
     recipes = {name: recipe(name) for name in names}
     todo = [name for name in names if not _is_done(folder, name, record, recipes[name], overwrite)]
@@ -104,21 +107,9 @@ def reproduce(
         skipped |= dict.fromkeys(evaluate(data, model, split="test", metrics="cider", **decoding, **running).skipped)
 
     with FileLock(folder / ".lock"):
-        return Reproduction(folder, _report(folder, dataset, plan.metrics, reading), tuple(skipped))
-
-
-def _report(folder: Path, dataset: Dataset, metrics: Sequence[str], reading: dict[str, Any]) -> dict[str, Any]:
-    """Score every run that the folder has, and write the tables and the plot."""
-    record = _open(folder, dataset, overwrite=False)
-    made = [name for name in RUNS if _has(folder, name, record)]
-    results = {name: _scored(folder, name, MAIN in made, dataset, metrics, reading) for name in made}
-    scores = {name: result["styles"] for name, result in results.items()}
-    write_file(folder / "scores.json", json.dumps(scores, indent=1) + "\n")
-    plot = style_against_relevance(results, dataset)
-    if plot:
-        write_file(folder / "style-relevance.svg", plot)
-    write_tables(folder, results, dataset, has_plot=bool(plot))
-    return scores
+        record = _open(folder, dataset, overwrite=False)
+        scores = write_results(folder, [name for name in RUNS if _has(folder, name, record)], dataset, plan.metrics)
+    return Reproduction(folder, scores, tuple(skipped))
 
 
 def _choose(asked: list[str], dataset: Dataset, features_elsewhere: bool) -> list[str]:
@@ -127,11 +118,10 @@ def _choose(asked: list[str], dataset: Dataset, features_elsewhere: bool) -> lis
             raise ConfigError(f"Unknown run {name!r}. {suggest(name, RUNS)}")
     if asked:
         return [name for name in RUNS if name in map(str.lower, asked)]
-    factual = bool(matching_styles(FACTUAL, dataset.styles))
-    unfit = {name: "it needs factual captions" for name, run in RUNS.items() if run.needs_factual and not factual}
-    unfit |= {VLM: "it needs the photos, and not --features"} if features_elsewhere else {}
+    unfit = {name: NEEDS for name, run in RUNS.items() if run.arch in TWO_STAGES and not suit_baselines(dataset.styles)}
+    unfit |= {VLM: "needs the photos, and not --features"} if features_elsewhere else {}
     for name, reason in unfit.items():
-        log.info("Leaving out %s: %s.", name, reason)
+        log.info("Leaving out %s: it %s.", name, reason)
     return [name for name in RUNS if name not in unfit]
 
 
@@ -164,22 +154,3 @@ def _is_done(folder: Path, name: str, record: Mapping[str, Any], recipe: dict[st
             f"{folder} holds a run {name} with other settings. Choose another folder, or pass --overwrite."
         )
     return same
-
-
-def _scored(
-    folder: Path, name: str, has_main: bool, dataset: Dataset, metrics: Sequence[str], reading: dict[str, Any]
-) -> dict[str, Any]:
-    """A run's scores and its paired test, made again only if the captions changed or a metric is lacking."""
-    file, captions, main = folder / "scores" / f"{name}.json", folder / f"{name}.jsonl", folder / f"{MAIN}.jsonl"
-    against = main if name != MAIN and has_main else None
-    digest = hashlib.sha256(captions.read_bytes() + (against.read_bytes() if against else b"")).hexdigest()[:16]
-    try:
-        result: dict[str, Any] = json.loads(file.read_bytes())
-        if result["captions"] == digest and set(metrics) <= set(result["metrics"]):
-            return result
-    except (OSError, ValueError, KeyError, TypeError):
-        pass
-    log.info("Run %s: scoring.", name)
-    scores = score(captions, dataset.path, split="test", metrics=metrics, against=against, **reading)
-    write_file(file, json.dumps({"captions": digest, "metrics": metrics, **scores.as_dict()}) + "\n")
-    return dict(json.loads(file.read_bytes()))

@@ -18,7 +18,6 @@ class Run:
     after: str | None = None  # the run whose model it trains on, self-critically
     paired: bool = True  # it saw styled captions with their photos
     rewarded: bool = False  # CIDEr-D steered its training
-    needs_factual: bool = False
 
     def settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """With a user's. They apply to every run, so they must not make a plain one self-critical."""
@@ -33,9 +32,9 @@ RUNS = {
     "3m-no-visual": Run("3M, no visual features", "3m", {"use_visual": False}),
     "3m-scst": Run("3M, self-critical", "3m", {"epochs": 0}, after=MAIN, rewarded=True),
     "updown-scst": Run("UpDown, self-critical", "3m", {"epochs": 0, "use_text": False}, "3m-no-text", rewarded=True),
-    "stylenet": Run("StyleNet", "stylenet", paired=False, needs_factual=True),
-    "sf-lstm": Run("SF-LSTM", "sf-lstm", needs_factual=True),
-    "mscap": Run("MSCap", "mscap", paired=False, needs_factual=True),
-    "memcap": Run("MemCap", "memcap", paired=False, rewarded=True, needs_factual=True),
+    "stylenet": Run("StyleNet", "stylenet", paired=False),
+    "sf-lstm": Run("SF-LSTM", "sf-lstm"),
+    "mscap": Run("MSCap", "mscap", paired=False),
+    "memcap": Run("MemCap", "memcap", paired=False, rewarded=True),
     "vlm": Run("SmolVLM with LoRA", "vlm"),
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import filelock
 
-from threem.errors import SetupError
+from threem.errors import DownloadError, SetupError
 from threem.metrics import meteor, spice
 from threem.metrics.java import find_java, official_folder, tools_folder
 
@@ -58,7 +58,7 @@ def _from_conda_forge(packages: list[str], prefix: Path) -> None:
         asyncio.run(install())
     except Exception as error:  # rattler's errors share no base class
         shutil.rmtree(prefix, ignore_errors=True)
-        raise SetupError(
+        raise DownloadError(
             f"Could not install {', '.join(packages)} from conda-forge: {error}. THREEM_CONDA_CHANNEL names a mirror; "
             "or install it yourself, and put it on PATH."
         ) from error
@@ -77,9 +77,9 @@ def _from_maven(name: str, coordinates: str, checksum: str) -> None:
         done = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, stdin=subprocess.DEVNULL)
         if done.returncode:
             said = (done.stdout + done.stderr).decode(errors="replace").strip()
-            raise SetupError(f"Maven could not fetch {coordinates}: {said:.600}")
+            raise DownloadError(f"Maven could not fetch {coordinates}: {said:.600}")
         if _sha256(Path(scratch, name)) != checksum:
-            raise SetupError(f"What Maven gave for {coordinates} has the wrong SHA-256, and was not installed.")
+            raise DownloadError(f"What Maven gave for {coordinates} has the wrong SHA-256, and was not installed.")
         Path(scratch, name).replace(tools_folder() / name)
 
 

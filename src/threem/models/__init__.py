@@ -1,4 +1,4 @@
-"""One file for each architecture, and one line for it in this table. `config.ARCHITECTURES` holds its settings."""
+"""One file for each architecture, and one line for it in this table. `presets` holds its settings."""
 
 from collections.abc import Callable
 

@@ -1,5 +1,6 @@
 """Low-rank adapters of the language model, and the styles that each one speaks."""
 
+import importlib.util
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,17 +34,20 @@ class LowRank(nn.Module):
 
     def train_inside(self, language: Llama) -> None:
         """Wrap the projections in peft's LoRA layers, whose weights are these."""
-        try:
-            from peft import LoraConfig, inject_adapter_in_model
-        except ImportError:
-            raise SetupError(
-                'Training a vlm needs the extra "finetune": run pip install ".[finetune]" in threem\'s folder.'
-            ) from None
+        from peft import LoraConfig, inject_adapter_in_model
+
         rank = len(next(iter(self.down.values())))
         inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=rank, target_modules=list(PROJECTIONS)), language)
         for key, layer in _projections(language):
             lora_a, lora_b = (layer.get_submodule(f"lora_{half}.default") for half in "AB")
             lora_a.weight, lora_b.weight = self.down[key], self.up[key]
+
+
+def check_peft() -> None:
+    if importlib.util.find_spec("peft") is None:
+        raise SetupError(
+            'Training a vlm needs the extra "finetune": run pip install ".[finetune]" in threem\'s folder.'
+        )
 
 
 def _projections(language: Llama) -> list[tuple[str, nn.Linear]]:

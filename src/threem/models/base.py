@@ -131,7 +131,10 @@ class CaptionModel(nn.Module, ABC):
 
     def place(self, runtime: Runtime, *, training: bool = False) -> None:
         """Get ready to run, once. Unless it is for training, the model can no longer be saved."""
-        self.to(runtime.device) if training else runtime.tuned(self)
+        if training:
+            self.to(runtime.device)
+        else:
+            runtime.tuned(self)
 
     @abstractmethod
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:

@@ -79,7 +79,8 @@ class MsCap(Stepwise):
         return soft * pad(going, (1, 0), value=1)[..., None]
 
     def calibrate(self, inputs: Inputs) -> None:
-        self.image.calibrate(inputs.pooled)
+        if self.config.standardise:
+            self.image.calibrate(inputs.pooled)
 
     def encode(self, inputs: Inputs) -> Tensor:
         return wide(self.image(inputs.pooled))

@@ -70,7 +70,8 @@ class StyleFactualLstm(Stepwise):
         return adaptive_loss(wide(styled).log_softmax(1), wide(factual).log_softmax(1), expected, smoothing)
 
     def calibrate(self, inputs: Inputs) -> None:
-        self.image.calibrate(inputs.pooled)
+        if self.config.standardise:
+            self.image.calibrate(inputs.pooled)
 
     def encode(self, inputs: Inputs) -> Tensor:
         return wide(self.image(inputs.pooled))

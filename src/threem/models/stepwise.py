@@ -1,6 +1,7 @@
 """What the baselines share: a decoder that is one `begin` and one `advance`, and factual captions to build on."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,19 +12,26 @@ from torch.nn.utils.rnn import PackedSequence
 from threem.errors import DataError, first_few
 from threem.models.base import Blueprint, CaptionModel
 from threem.models.layers import FeatureLayer, wide
+from threem.text.styles import FACTUAL
 
 Carry = tuple[Tensor, ...]  # each has one line for each row
 MOST_STYLES = 16  # where each style has matrices of its own
+NEEDS = f"needs captions in the style 'factual' and in 1 to {MOST_STYLES - 1} others"
+
+
+def suit_baselines(styles: Sequence[str]) -> bool:
+    return FACTUAL in map(str.casefold, styles) and 1 < len(styles) <= MOST_STYLES
+
+
+def check_styles(arch: str, styles: Sequence[str]) -> None:
+    if not suit_baselines(styles):
+        raise DataError(f"{arch} {NEEDS}, and the data has {first_few(styles)}. 3m, updown and vlm take any styles.")
 
 
 class Stepwise(CaptionModel):
     def __init__(self, plan: Blueprint, output_size: int) -> None:
         super().__init__(plan)
-        if plan.neutral == len(plan.styles) or not 1 < len(plan.styles) <= MOST_STYLES:
-            raise DataError(
-                f"{plan.config.arch} needs captions in the style 'factual' and in 1 to {MOST_STYLES - 1} others, and "
-                f"the data has {first_few(plan.styles)}. 3m, updown and vlm take any styles."
-            )
+        check_styles(plan.config.arch, plan.styles)
         self.config = plan.config.model
         self.styled = [style for style in range(len(plan.styles)) if style != plan.neutral]
         self.dropout = nn.Dropout(self.config.dropout)

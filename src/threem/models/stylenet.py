@@ -45,7 +45,8 @@ class StyleNet(Stepwise):
         return sentence_loss(self, noise, torch.arange(len(style), device=style.device), style, tokens)
 
     def calibrate(self, inputs: Inputs) -> None:
-        self.image.calibrate(inputs.pooled)
+        if self.config.standardise:
+            self.image.calibrate(inputs.pooled)
 
     def encode(self, inputs: Inputs) -> Tensor:
         return wide(self.image(inputs.pooled))

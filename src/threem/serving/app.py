@@ -16,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
 from threem.bundle.manifest import Manifest
-from threem.errors import InputError, ModelError, SetupError, suggest
+from threem.errors import ConfigError, DownloadError, ModelError, SetupError, ThreemError, suggest
 from threem.serving.attention import Attention, has_attention
 from threem.serving.batcher import Answer, Ask, Batcher
 from threem.serving.guard import Guard
@@ -26,6 +26,7 @@ from threem.version import __version__
 from threem.vision.photos import check_photo
 
 PAGE = Path(__file__).parent / "page"
+FIELDS = ("image", "style", "model", "strength", "sample", "seed", "explain")
 
 
 class Problem(BaseModel):
@@ -49,7 +50,7 @@ class Styles(BaseModel):
     version: str  # it changes when the model is trained again
     styles: list[str]
     default_styles: list[str]
-    strength: float | None  # None: the model has no neutral style to push away from
+    strengths: dict[str, float]  # the default of each style that can be pushed away from the neutral one
     has_attention: bool
 
 
@@ -85,13 +86,17 @@ def create_app(batcher: Batcher, *, local: bool, token: str | None, limits: Limi
     async def health() -> Health:
         return Health()
 
-    @app.exception_handler(InputError)
-    async def bad_input(_: Request, error: InputError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 424 if isinstance(error, ModelError | SetupError) else 422)
+    @app.exception_handler(ThreemError)
+    async def refused(_: Request, error: ThreemError) -> JSONResponse:
+        of_model = isinstance(error, ModelError | SetupError | DownloadError)
+        return JSONResponse({"detail": str(error)}, 424 if of_model else 422)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
-        return JSONResponse({"detail": " ".join(f"{one['loc'][1:2][0]}: {one['msg']}." for one in error.errors())}, 422)
+        causes = {one["loc"][1]: one["msg"] for one in error.errors()}
+        if "image" in causes:
+            causes["image"] = "The form needs the photo as a file, as with curl -F image=@photo.jpg"
+        return JSONResponse({"detail": " ".join(f"{field}: {cause}." for field, cause in causes.items())}, 422)
 
     return app
 
@@ -125,7 +130,11 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
             version=hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()[:16],
             styles=manifest.style_names,
             default_styles=manifest.handful,
-            strength=manifest.config.decoding.strength if manifest.has_neutral else None,
+            strengths={
+                style.name: manifest.strength_of(style)
+                for at, style in enumerate(manifest.styles)
+                if manifest.has_neutral and at != manifest.neutral
+            },
             has_attention=has_attention(manifest),
         )
 
@@ -144,7 +153,11 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
         seed: Annotated[int | None, Form(ge=0, lt=2**32)] = None,
         explain: Annotated[bool, Form(description="Add a 3M model's attention")] = False,
     ) -> Captions:
+        if strange := [key[:100] for key in await request.form() if key not in FIELDS]:
+            raise ConfigError(f"Unknown field {strange[0]!r}. {suggest(strange[0], FIELDS)}")
         name, manifest = find(model)
+        if explain and not has_attention(manifest):
+            raise ConfigError(f"explain shows a 3M model's attention, and {name} has none.")
         names = list(dict.fromkeys(find_style(one[:200], manifest.style_names) for one in style)) or manifest.handful
         photo = await image.read()
         await run_in_threadpool(check_photo, photo, limits.pixels)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from threem.bundle.manifest import Manifest
-from threem.captioner import Caption, Captioner
+from threem.engine import Caption, Engine
 from threem.models.base import DENSE_WORDS, Inputs
 from threem.models.three_m import ThreeM
 from threem.text.vocabulary import PAD, START, caption_words
@@ -30,14 +30,14 @@ def has_attention(manifest: Manifest) -> bool:
 
 
 @torch.inference_mode()
-def attention_of(captioner: Captioner, photo: PhotoFeatures, caption: Caption) -> Attention | None:
+def attention_of(engine: Engine, photo: PhotoFeatures, caption: Caption) -> Attention | None:
     """It reads the caption again in its own style, so these are the weights of equation 4 before any push."""
-    network, vocabulary, device = captioner.model.network, captioner.model.vocabulary, captioner.runtime.device
+    network, vocabulary, device = engine.model.network, engine.model.vocabulary, engine.runtime.device
     if not isinstance(network, ThreeM):
         return None
     inputs, words = Inputs.of([photo], vocabulary, device), []
-    row, style = torch.tensor([[0], [captioner.styles.index(caption.style)]], device=device)
-    with captioner.runtime.autocast():
+    row, style = torch.tensor([[0], [engine.styles.index(caption.style)]], device=device)
+    with engine.runtime.autocast():
         state = network.start(network.encode(inputs), row, style)
         for word, before in zip(caption_words(caption.text), [START, *vocabulary.encode(caption.text)], strict=False):
             _, state = state.step(row + before)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from threem.bundle.manifest import Manifest, read_manifest
 from threem.bundle.saved import Model
-from threem.captioner import Caption, Captioner
+from threem.engine import Caption, Engine
 from threem.errors import PhotoError
 from threem.runtime import Runtime
 from threem.serving.attention import Attention, attention_of
@@ -40,9 +40,9 @@ class Batcher:
         self.manifests: dict[str, Manifest] = {name: read_manifest(folder) for name, folder in folders.items()}
         self.default = next(iter(folders))
         self._folders, self._runtime, self._recent = folders, runtime, Recent()
-        self._captioners: dict[str, Captioner] = {}
+        self._engines: dict[str, Engine] = {}
         self._waiting: queue.SimpleQueue[Ask | None] = queue.SimpleQueue()
-        self._captioner(self.default).extractor.load()
+        self._engine(self.default).extractor.load()
 
     def submit(self, ask: Ask) -> Future[Answer]:
         self._waiting.put(ask)
@@ -79,21 +79,24 @@ class Batcher:
                 return
 
     def _answer(self, asks: list[Ask]) -> None:
-        captioner, read = self._captioner(asks[0].model), list[tuple[Ask, PhotoFeatures]]()
-        options = captioner.decoding(n=1, **dict(asks[0].decoding))
-        for ask, result in zip(asks, captioner.extractor.extract([ask.photo for ask in asks]), strict=True):
-            ask.answer.set_exception(result) if isinstance(result, PhotoError) else read.append((ask, result))
+        engine, read = self._engine(asks[0].model), list[tuple[Ask, PhotoFeatures]]()
+        options = engine.decoding(n=1, **dict(asks[0].decoding))
+        for ask, result in zip(asks, engine.extractor.extract([ask.photo for ask in asks]), strict=True):
+            if isinstance(result, PhotoError):
+                ask.answer.set_exception(result)
+            else:
+                read.append((ask, result))
         wanted = [(at, style) for at, (ask, _) in enumerate(read) for style in ask.styles]
-        found = iter(captioner.caption_features([photo for _, photo in read], wanted, options) if read else ())
+        found = iter(engine.caption_features([photo for _, photo in read], wanted, options) if read else ())
         for ask, photo in read:
             captions = [next(found)[0] for _ in ask.styles]
             ask.answer.set_result(
-                [(one, attention_of(captioner, photo, one) if ask.explain else None) for one in captions]
+                [(one, attention_of(engine, photo, one) if ask.explain else None) for one in captions]
             )
 
-    def _captioner(self, name: str) -> Captioner:
-        if name not in self._captioners:
+    def _engine(self, name: str) -> Engine:
+        if name not in self._engines:
             model = Model.load(self._folders[name])
             model.network.place(self._runtime)
-            self._captioners[name] = Captioner(model, self._runtime, self._recent.shelf)
-        return self._captioners[name]
+            self._engines[name] = Engine(model, self._runtime, self._recent.shelf)
+        return self._engines[name]

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from threem.captioner import Caption, Captioner
+from threem.engine import Caption, Engine
 from threem.errors import ConfigError, PhotoError
 from threem.evaluation.report import thumbnail
 from threem.files import write_file
@@ -19,20 +19,20 @@ MOST_PHOTOS = 200
 
 
 class Explanation:
-    def __init__(self, captioner: Captioner, photos: int) -> None:
-        if not has_attention(captioner.manifest):
+    def __init__(self, engine: Engine, photos: int) -> None:
+        if not has_attention(engine.manifest):
             raise ConfigError("--explain shows a 3M model's attention. Name one, such as -m flickrstyle-3m.")
         if photos > MOST_PHOTOS:
             raise ConfigError(f"--explain puts at most {MOST_PHOTOS} photos in one page, and these are {photos:,}.")
-        self._captioner, self._photos = captioner, list[dict[str, Any]]()
+        self._engine, self._photos = engine, list[dict[str, Any]]()
 
     def add(self, captions: list[Caption]) -> None:
         """One photo's captions."""
         path = Path(captions[0].image or "")
-        [features] = self._captioner.extractor.extract([path])
+        [features] = self._engine.extractor.extract([path])
         if isinstance(features, PhotoError):
             raise features
-        looks = [(one, attention_of(self._captioner, features, one)) for one in captions]
+        looks = [(one, attention_of(self._engine, features, one)) for one in captions]
         shown = [{"style": one.style, "text": one.text, "attention": look and asdict(look)} for one, look in looks]
         self._photos.append({"name": str(path), "jpeg": thumbnail(path, 640), "captions": shown})
 

@@ -6,28 +6,11 @@ from collections.abc import Iterable
 import regex
 
 # A caption that ends on one of these was cut short. The first line is the 3M authors' list.
-DANGLING = frozenset(
-    {
-        "a",
-        "an",
-        "the",
-        "in",
-        "for",
-        "at",
-        "of",
-        "with",
-        "before",
-        "after",
-        "on",
-        "upon",
-        "near",
-        "to",
-        "is",
-        "are",
-        "am",
-    }
-    | {"and", "or", "but", "its", "their", "my", "your", "our", "into", "onto", "from", ",", ";", ":", "(", "-", "&"}
-)
+_DANGLING = """
+a an the in for at of with before after on upon near to is are am
+and or but its their my your our into onto from , ; : ( - &
+"""
+DANGLING = frozenset(_DANGLING.split())
 
 _TOKEN = regex.compile(
     r"""

@@ -22,6 +22,7 @@ FORMAT_VERSION = 1
 EPOCHS = "training.epochs"
 LATER_EPOCHS = ("training.style_epochs", "training.self_critical_epochs")
 CONTENT = ("captions", "photos", "source model")  # hashes, which would tell a reader nothing
+MOVABLE = "features.describer"  # it may be a folder; its revision says which model it is
 
 Optimisers = Mapping[str, torch.optim.Optimizer]  # by stage
 
@@ -62,7 +63,9 @@ class Checkpoint:
         changed = [
             f"the {key} changed" if key in CONTENT else f"{key} was {old[key]} and is now {value}"
             for key, value in identity.items()
-            if old.get(key, value) != value and not (key == EPOCHS and value > old[key] and one_stage)
+            if old.get(key, value) != value
+            and key != MOVABLE
+            and not (key == EPOCHS and value > old[key] and one_stage)
         ]
         return f"{self.output} holds a run with other data or settings: {first_few(changed)}." if changed else None
 

@@ -17,9 +17,9 @@ from torch import Tensor
 
 from threem.bundle.manifest import Manifest, Provenance
 from threem.bundle.saved import Model
-from threem.captioner import Captioner
 from threem.data import Dataset, Row
 from threem.decoding.rules import TOKENS_A_WORD
+from threem.engine import Engine
 from threem.errors import InputError
 from threem.evaluation.split import caption_rows
 from threem.metrics.overlap import cider_d
@@ -63,9 +63,9 @@ class Job:
                 checkpoint.claim(self.identity, overwrite)
                 self._announce(model)
             team.wait()
-            captioner, steady = Captioner(model, runtime), len({row.image for row in self.held}) >= STEADY_VALIDATION
+            engine, steady = Engine(model, runtime), len({row.image for row in self.held}) >= STEADY_VALIDATION
             return fit(
-                model, feed, checkpoint, lambda: validate(captioner, self.features, self.held), steady, runtime, team
+                model, feed, checkpoint, lambda: validate(engine, self.features, self.held), steady, runtime, team
             )
 
     def _announce(self, model: Model) -> None:
@@ -78,13 +78,13 @@ class Job:
         )
 
 
-def validate(captioner: Captioner, features: Features, rows: list[Row]) -> float | None:
+def validate(engine: Engine, features: Features, rows: list[Row]) -> float | None:
     """CIDEr-D, as the mean over the styles that have two photos or more."""
-    options = captioner.decoding(beam=captioner.manifest.config.training.validation_beam, n=1, sample=False, strength=1)
+    options = engine.decoding(beam=engine.manifest.config.training.validation_beam, n=1, sample=False, strength=1)
     references: defaultdict[str, defaultdict[str | None, list[list[str]]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         references[row.style][row.image].append(tokenise(row.caption))
-    written = {(one.style, one.image): tokenise(one.text) for one in caption_rows(captioner, features, rows, options)}
+    written = {(one.style, one.image): tokenise(one.text) for one in caption_rows(engine, features, rows, options)}
     scores = [
         100 * cider_d([written[style, image] for image in photos], list(photos.values())).mean()
         for style, photos in references.items()

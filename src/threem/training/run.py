@@ -14,6 +14,8 @@ from threem.dataset_features import DatasetFeatures, MadeElsewhere
 from threem.decoding.lexicons import banned_words
 from threem.errors import ConfigError, DataError, first_few
 from threem.files import StrPath, check_writable
+from threem.models.adapters import check_peft
+from threem.models.stepwise import check_styles
 from threem.presets import TWO_STAGES, make_config
 from threem.text.vocabulary import Habit, Vocabulary
 from threem.training.checkpoint import Checkpoint
@@ -56,17 +58,22 @@ def train(
     overwrite: bool = False,
 ) -> TrainingResult:
     """Train a model on `data` and save it in the folder `output`. Called again, it resumes."""
-    chosen = make_config(arch, preset, config, settings, features_elsewhere=bool(features))
+    checkpoint = Checkpoint(Path(output))
+    source = checkpoint.source(find_model(start_from)) if start_from else None
+    like = source.manifest.config if source else None
+    chosen = make_config(arch, preset, config, settings, features_elsewhere=bool(features), like=like)
     chosen = chosen.but(training=chosen.training.but(epochs=epochs, seed=seed))
     own_stage = chosen.arch in TWO_STAGES and chosen.training.style_epochs
     if not (chosen.training.epochs or (start_from and (own_stage or chosen.training.self_critical_epochs))):
         raise ConfigError("training.epochs can be 0 only for the later stages of a model given by --start-from.")
     banned_words(chosen.decoding.ban)
-    checkpoint = Checkpoint(Path(output))
     check_writable(checkpoint.output / MANIFEST, overwrite=True)
-    source = checkpoint.source(find_model(start_from)) if start_from else None
     dataset = read_data(data, DataOptions(images, columns or {}, style, encoding)).announced()
     learn, held = _rows_to_use(dataset, chosen)
+    if chosen.arch in TWO_STAGES:
+        check_styles(chosen.arch, sorted({row.style for row in learn}))
+    if source:
+        _check_alike(chosen.flat(), source.manifest.config.flat())
     identity = {"captions": dataset.fingerprint(), "source model": source and source.fingerprint()}
 
     with joined(device, precision) as (team, runtime):
@@ -77,6 +84,8 @@ def train(
             store = WordFeatures(learn, chosen)
             learn, held, skipped = store.rows, [], []
         else:
+            if chosen.arch == VLM:
+                check_peft()
             store = DatasetFeatures(dataset, learn + held, chosen, runtime, MadeElsewhere(features, dense_captions))
             checkpoint.check(store.config.flat() | identity, overwrite)  # before the long work
             prepare(store, team)
@@ -112,7 +121,9 @@ def _new_job(
     dataset: Dataset, config: Config, learn: list[Row], held: list[Row], store: Features, identity: dict[str, Any]
 ) -> Job:
     base = open_describer(config.features) if config.arch == VLM else None
-    learn, text, sample = as_written(learn) if base else learn, config.text, store[learn[0].image]
+    if base:
+        learn = as_written(learn)
+    text, sample = config.text, store[learn[0].image]
     captions, styled = [row.caption for row in learn], by_style(learn)
     vocabulary = base.subwords if base else Vocabulary.build(captions, text.min_count, text.coverage)
     if not (base or vocabulary.words):
@@ -137,11 +148,15 @@ def _new_job(
     return Job(manifest, vocabulary, learn, [row for row in held if row.style in styled], store, identity)
 
 
-def _inheriting(job: Job, source: Model) -> Job:
-    ours, theirs = (Model.meaning(each, ()) for each in (job.manifest, source.manifest))
-    if other := [key for key in ours if ours[key] != theirs.get(key)]:
+def _check_alike(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:
+    free = ("model.dropout", "text.", "training.", "decoding.")
+    if other := [key for key in ours if ours[key] != theirs.get(key) and not key.startswith(free)]:
         raise ConfigError(
             f"--start-from needs a model with this run's shape and styles; it differs in {first_few(other)}."
         )
+
+
+def _inheriting(job: Job, source: Model) -> Job:
+    _check_alike(Model.meaning(job.manifest, ()), Model.meaning(source.manifest, ()))
     manifest = job.manifest.after(source.manifest)
     return replace(job, manifest=manifest, vocabulary=source.vocabulary, inherited=source.network.state_dict())

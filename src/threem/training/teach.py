@@ -11,11 +11,11 @@ from typing import Any
 
 from threem.bundle.manifest import MANIFEST, Manifest, Style, find_model
 from threem.bundle.saved import Model
-from threem.captioner import Captioner
 from threem.config import VLM, Adapter, Config
 from threem.data import DataOptions, Dataset, Row, read_data
 from threem.data.locate import locate_photos
 from threem.dataset_features import DatasetFeatures, MadeElsewhere
+from threem.engine import Engine
 from threem.errors import ConfigError, DataError, ModelError, StyleError, first_few
 from threem.evaluation.voice import VoiceReport, report_voice
 from threem.files import StrPath, check_writable
@@ -41,7 +41,7 @@ class TeachingResult:
     path: Path
     style: str
     examples: int  # that it learned from
-    from_words: bool  # it learned from sentences alone
+    text_only: bool  # it learned from sentences alone
     report: VoiceReport  # on the examples that were held out
     skipped: tuple[str, ...]  # photos that were missing or could not be read
 
@@ -111,8 +111,10 @@ def teach(
         team.wait()
     log.info("Captioning the examples that were held out.")
     gc.collect()  # the network that trained, before the saved one loads beside it
-    captioner = Captioner.load(checkpoint.output, device=device, precision=precision)
-    report = report_voice(captioner, store, learn, held, with_photos=not from_words)
+    engine = Engine.load(checkpoint.output, device=device, precision=precision)
+    report = report_voice(engine, store, learn, held, with_photos=not from_words)
+    if not report.caught:
+        log.warning("The held-out captions show little of the voice. More examples, or more --epochs, would help.")
     return TeachingResult(checkpoint.output, name, len(learn), from_words, report, tuple(skipped))
 
 
@@ -131,7 +133,10 @@ def _style_name(source: Manifest, name: str) -> str:
         )
     taken = matching_styles(name, source.style_names)
     if taken:
-        log.info("The model has the style %r already, so the examples refine it.", find_style(name, source.style_names))
+        log.info(
+            "The model has the style %r already, so the examples refine it, with its strength and damping reset.",
+            find_style(name, source.style_names),
+        )
     return taken[0] if taken else name
 
 
@@ -166,20 +171,27 @@ def _has_no_photos(dataset: Dataset, rows: list[Row], named_folder: bool) -> boo
 
 
 def _hold_out(dataset: Dataset, rows: list[Row]) -> tuple[list[Row], list[Row]]:
-    """A data set's own training split stays the only one learned from. Other data gives up as little as will do."""
-    pool = rows
-    if dataset.own_splits and (train := [row for row in rows if row.split == "train"]):
-        pool, rows = [row for row in rows if row.split == "val"] or train, train
-    units = {row.image or row.caption for row in rows}
-    if len(units) < FEWEST:
+    """The rows to learn from, and a few others to report on. It never learns from what `evaluate` would score."""
+
+    def units(rows: list[Row]) -> list[str]:
+        return sorted({row.image or row.caption for row in rows}, key=lambda one: hashlib.sha256(one.encode()).digest())
+
+    def of(*splits: str) -> list[Row]:
+        return [row for row in rows if row.split in splits]
+
+    learn, spare = (of("train") or rows, of("val")) if dataset.own_splits else (of("train", "val"), of("test"))
+    if (count := len(units(learn if dataset.own_splits else rows))) < FEWEST:
         raise DataError(
-            f"{len(units)} examples are too few to learn a voice from. Give at least {FEWEST}, and 200 if you can."
+            f"{count} different {'photos' if rows[0].image else 'sentences'} are too few to learn a voice from. "
+            f"Give at least {FEWEST}, and 200 if you can."
         )
-    ranked = sorted({row.image or row.caption for row in pool}, key=lambda unit: hashlib.sha256(unit.encode()).digest())
-    chosen = set(ranked[: min(max(FEWEST_HELD, round(HELD_SHARE * len(units))), MOST_HELD)])
+    if len(units(learn)) <= FEWEST_HELD:  # photos of one name in many folders all fall on one side
+        learn, spare = rows, []
+    most = min(max(FEWEST_HELD, round(HELD_SHARE * count)), MOST_HELD)
+    chosen = set([*units(spare), *units(learn)][: max(FEWEST_HELD, min(most, len(units(spare)) or most))])
     return (
-        [row for row in rows if (row.image or row.caption) not in chosen],
-        [row for row in pool if (row.image or row.caption) in chosen],
+        [row for row in learn if (row.image or row.caption) not in chosen],
+        [row for row in dict.fromkeys(spare + learn) if (row.image or row.caption) in chosen],
     )
 
 
@@ -192,6 +204,8 @@ def _config(source: Manifest, settings: Mapping[str, Any], examples: int, from_w
     fixed = ("arch", "features.", "decoding.") if source.adapters else ("arch",)
     own = ("decoding.strength", "decoding.max_words")  # a style has these for itself
     changed = [key for (key, now), was in zip(config.flat().items(), start.flat().values(), strict=True) if now != was]
+    if foreign := [key for key in changed if key.startswith("model.") and key != "model.rank"]:
+        raise ConfigError(f"teach has no use for {first_few(foreign)}. --text-only learns from the sentences alone.")
     if changed := [key for key in changed if key.startswith(fixed) and key not in own]:
         raise ConfigError(f"The model's other styles depend on {first_few(changed)}. Only -m base can take another.")
     if config.features.describer != start.features.describer:

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from huggingface_hub import HfApi, snapshot_download
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError, RepositoryNotFoundError
 
-from threem.errors import SetupError
+from threem.errors import DownloadError, SetupError
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,8 @@ def fetch(repository: str, files: list[str], revision: str | None = None, *, exa
             log.warning("Revision %.8s of %s cannot be had; using %.8s.", revision, repository, folder.name)
             return folder
         reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise SetupError(
+        misnamed = refused or isinstance(error, HFValidationError | RepositoryNotFoundError | LookupError)
+        raise (SetupError if misnamed else DownloadError)(
             f"{repository} is not on this machine and could not be downloaded from huggingface.co: {reason}"
         ) from error
 
@@ -59,5 +60,5 @@ def _download(repository: str, files: list[str], revision: str | None) -> Path:
     folder = Path(snapshot_download(repository, revision=revision, allow_patterns=files))
     missing = [name for name in files if not _holds(folder, [name])]
     if missing:
-        raise FileNotFoundError(f"it has no {', '.join(missing)}")
+        raise LookupError(f"it has no {', '.join(missing)}")
     return folder

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ MAX_PIXELS = 175_000_000
 # No encoder looks at more than this many pixels a side, so a large photo is decoded at reduced size.
 WORKING_SIDE = 1024
 LOADER_VERSION = 1  # part of every cache key: raise it when the same bytes would give other pixels
+_QUIET = threading.RLock()  # the filters of warnings are the whole process's, so threads would restore each other's
 
 pillow_heif.register_heif_opener()
 
@@ -82,7 +84,7 @@ def check_photo(photo: Photo, pixels: int) -> None:
 @contextmanager
 def _opened(photo: Photo, pixels: int) -> Iterator[Image.Image]:
     try:
-        with warnings.catch_warnings():
+        with _QUIET, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # odd EXIF blocks, and Pillow's own notice of large images
             if isinstance(photo, Image.Image):
                 yield photo

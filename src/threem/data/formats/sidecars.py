@@ -23,7 +23,7 @@ def read_folder(source: Source) -> Dataset | None:
         parts = (Path(os.path.abspath(source.path)).name, *folder.relative_to(source.path).parts)
         split = next((part for part in parts[1:] if part.lower() in SPLIT_NAMES), "")
         voice = source.options.style or next(
-            (p for p in reversed(parts) if p != split and p.lower() not in NO_STYLE), ""
+            (p for p in reversed(parts) if p.lower() not in (*SPLIT_NAMES, *NO_STYLE)), ""
         )
         owners = {name for photo in photos for name in (photo.name, photo.stem)}
         orphans += [file.name for owner, files in sidecars.items() if owner not in owners for file, _ in files]

@@ -19,8 +19,8 @@ from threem.vision.photos import PHOTO_NAME
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # rows; a title and notes may stand above it
-# `threem caption --format csv` puts an apostrophe before what a spreadsheet would run as a formula.
 MAX_CELLS = 20_000_000
+# `threem caption --format csv` puts an apostrophe before what a spreadsheet would run as a formula.
 _GUARD = re.compile(r"^'(?='*[=+\-@])")
 
 Lines = Iterable[tuple[int, Sequence[Any]]]  # numbered rows of cells

@@ -29,10 +29,10 @@ const app = {
     if (byId("model").value !== name) return;
     const saved = JSON.parse(localStorage.getItem(`settings of ${name}`)) ?? {};
     const chosen = (saved.chosen ?? []).filter((style) => about.styles.includes(style));
-    Object.assign(this, { model: name, about, strength: about.strength === null ? null : (saved.strength ?? null) });
+    const pushes = Object.keys(about.strengths).length > 0;
+    Object.assign(this, { model: name, about, strength: pushes ? (saved.strength ?? null) : null });
     this.chosen = chosen.length ? chosen : about.default_styles.slice(0, MOST_STYLES);
-    byId("strength-field").hidden = about.strength === null;
-    byId("strength").value = byId("strength-value").value = this.strength ?? about.strength;
+    byId("strength-field").hidden = !pushes;
     byId("search-field").hidden = about.styles.length <= 8;
     Object.assign(byId("search"), { value: "", placeholder: `Search ${about.styles.length} styles` });
     this.listStyles();
@@ -63,7 +63,17 @@ const app = {
     return !had;
   },
 
+  /** Until the slider is moved, each style has its own strength, and the slider stands at the largest. */
+  showStrength() {
+    const own = this.chosen.flatMap((style) => this.about.strengths[style] ?? []);
+    const used = this.strength === null ? (own.length ? own : [1]) : [this.strength];
+    byId("strength").value = Math.max(...used);
+    byId("strength-value").value = [...new Set([Math.min(...used), Math.max(...used)])].join(" to ");
+    byId("own-strength").hidden = this.strength === null;
+  },
+
   changed() {
+    this.showStrength();
     localStorage.setItem(`model of ${byId("model").options[0].value}`, this.model);
     localStorage.setItem(`settings of ${this.model}`, JSON.stringify({ chosen: this.chosen, strength: this.strength }));
     for (const card of this.cards) card.error = null;
@@ -174,6 +184,11 @@ byId("model").onchange = (event) => app.useModel(event.target.value).catch(compl
 byId("search").oninput = () => app.listStyles();
 byId("strength").oninput = (event) => (byId("strength-value").value = event.target.value);
 byId("strength").onchange = (event) => ((app.strength = Number(event.target.value)), app.changed());
+byId("own-strength").onclick = () => {
+  app.strength = null;
+  app.changed();
+  byId("strength").focus();
+};
 byId("download").onclick = () => downloadTable("captions.csv", app.shown());
 byId("export").onclick = () => {
   const names = app.cards.map((card) => card.photo.name);

@@ -36,7 +36,7 @@ class Card {
     const [form, keys] = [new FormData(), styles.map((style) => this.key(style))];
     form.append("image", this.photo.file, "photo");
     for (const style of styles) form.append("style", style);
-    for (const [name, value] of Object.entries({ model, strength, explain: true })) if (value !== null) form.append(name, value);
+    for (const [name, value] of Object.entries({ model, strength, explain: about.has_attention })) if (value !== null) form.append(name, value);
     if (sample) for (const [name, value] of [["sample", true], ["seed", Math.floor(Math.random() * 2 ** 32)]]) form.append(name, value);
     keys.forEach((key) => this.busy.add(key));
     this.render();
