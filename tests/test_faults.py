@@ -141,7 +141,7 @@ def test_with_a_hub_that_never_answers_a_cached_model_works_and_a_missing_one_is
         with pytest.raises(BlockingIOError):
             silent.accept()  # no one even called
         status, errors = threem("caption", photo, "-m", "base", HF_HOME=tmp_path, HF_HUB_CACHE=tmp_path, **hub)
-    assert (status, "SmolVLM-256M-Instruct is not on this machine" in errors) == (2, True)
+    assert (status, "SmolVLM-256M-Instruct is not on this machine" in errors) == (1, True)
 
 
 def sparse(path):

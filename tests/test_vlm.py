@@ -119,7 +119,7 @@ def test_scene_words_are_read_as_one_prompt_whatever_their_batch(model):
 def test_a_taught_voice_keeps_its_marks_emoji_and_hashtag_and_still_describes_the_photo(data, taught):
     said = [one.text for one in threem.Captioner.load(taught.path).caption_many(unseen(data), "pirate")]
     assert said == [PIRATE.format(colour) for colour in [*COLOURS] * 2]
-    assert (taught.examples, len(taught.report.held_out), taught.from_words) == (65, 7, False)
+    assert (taught.examples, len(taught.report.held_out), taught.text_only) == (67, 5, False)
     assert taught.report.habits == {"Ahoy, a": 100, "dog on deck! 🦜 #Arr": 100}
     assert taught.report.in_voice == {"captions": 100, "examples": 100, "plain": 0}
 
