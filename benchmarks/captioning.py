@@ -20,8 +20,7 @@ FEW = 8  # photos for llama.cpp, which takes far longer
 
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as scratch:
-        folder, cache = Path(scratch, "photos"), {"THREEM_CACHE": Path(scratch, "cache")}
-        folder.mkdir()
+        (folder := Path(scratch, "photos")).mkdir()
         photos = [shutil.copy(path, folder) for path in list(photos_under(args.photos))[: args.count]]
         ours = (*THREEM, "caption", "--device", runtime.device, "--precision", runtime.precision)
         ours += ("--model", args.model) if args.model else ()
@@ -38,10 +37,9 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
             seconds = process(*ours, few, "--beam", 1, "--strength", 1).seconds, in_llama_cpp(few, Path(scratch))
             yield Result(f"The same for {count} photos", seconds[0], "llama.cpp with 8-bit weights", seconds[1])
         default = process(*ours, folder)
-        yield Result("The same at the default beam and strength", default.seconds, "greedy", greedy.seconds)
+        share = f"{default.seconds / greedy.seconds:.1f}x as long"
+        yield Result(f"{work}, by default", default.seconds, "greedy at strength 1", greedy.seconds, ratio=share)
         yield Result("Its peak memory", default.gigabytes, "stock", stock.gigabytes, "GB")
-        yield Result("One new photo, start to end", process(*ours, photos[0], env=cache).seconds)
-        yield Result("The same photo again, from the cache", process(*ours, photos[0], env=cache).seconds)
 
 
 def in_llama_cpp(folder: Path, scratch: Path) -> float:

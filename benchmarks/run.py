@@ -8,7 +8,17 @@ from harness import machine
 
 from threem.runtime import Runtime
 
-NAMES = ("captioning", "teaching", "runtimes", "paper_size", "scoring", "reading", "large_cache", "serving")
+NAMES = (
+    "captioning",
+    "first_caption",
+    "teaching",
+    "runtimes",
+    "paper_size",
+    "scoring",
+    "reading",
+    "large_cache",
+    "serving",
+)
 
 
 def main() -> None:

@@ -109,8 +109,7 @@ def test_strength_pushes_among_plausible_tokens_only():
     styled[START, [DOG, CAT, RUNS]] = torch.tensor([0.59, 0.4, 0.01])
     neutral[START, [DOG, CAT, RUNS]] = torch.tensor([0.9, 0.1, 1e-9])
     both, start = Chain(torch.stack([styled, neutral]).log()), torch.tensor([START])
-    torch.testing.assert_close(Guided(both, 1, 1.0).step(start)[0].exp(), styled[:1])
-    torch.testing.assert_close(Guided(both, 1, 0.0).step(start)[0].exp(), neutral[:1])
-    pushed = Guided(both, 1, 2.0).step(start)[0][0]
+    torch.testing.assert_close(Guided(both, torch.tensor([0.0])).step(start)[0].exp(), neutral[:1])
+    pushed = Guided(both, torch.tensor([2.0])).step(start)[0][0]
     assert pushed[CAT] - pushed[DOG] == pytest.approx(math.log((0.4**2 / 0.1) / (0.59**2 / 0.9)), abs=1e-4)
     assert pushed[RUNS].exp() < 0.01

@@ -13,6 +13,7 @@ from toy import COLOURS, make_toy
 
 import threem
 from threem import engine
+from threem.bundle.manifest import read_manifest, write_manifest
 from threem.bundle.saved import Model
 from threem.decoding.rules import TOKENS_A_WORD
 from threem.errors import ConfigError, DataError, InputError, ModelError, StyleError
@@ -148,6 +149,18 @@ def test_teaching_says_when_the_voice_was_not_caught(data, model, taught, tmp_pa
     flags = ["-s", "pirate", "-m", model, "--epochs", 1, "--set", "learning_rate=1e-6"]
     assert "little of the voice" in run("teach", data.folder / "pirate.csv", "-o", tmp_path, *flags).err
     assert taught.report.caught
+
+
+def test_styles_of_several_strengths_write_in_one_search_what_each_writes_alone(data, taught, tmp_path):
+    manifest = read_manifest(shutil.copytree(taught.path, tmp_path / "m"))
+    styles = [one.but(strength=strength) for one, strength in zip(manifest.styles, (2, 1, 0.4), strict=True)]
+    write_manifest(tmp_path / "m", manifest.but(styles=styles))
+    captioner = threem.Captioner.load(tmp_path / "m", precision="fp32")
+    together = list(captioner.caption_many(unseen(data)[:2], beam=3))
+    alone = [captioner.caption(one.image, one.style, beam=3) for one in together]
+    assert [(one.text, one.logprob) for one in together] == [
+        (one.text, pytest.approx(one.logprob, abs=1e-4)) for one in alone
+    ]
 
 
 def test_teaching_changes_no_old_style(data, model, taught):

@@ -36,6 +36,8 @@ log = logging.getLogger(__name__)
 ROWS = {"cpu": 256, "cuda": 4096}  # beams in one search, with those that a strength adds
 LARGE_VOCABULARY = 25_000  # past it there are fewer, since each row's scores take that much more memory
 
+Wanted = tuple[int, int, int]  # a caption: its photo, its style, and which of their samples it is
+
 
 @dataclass(frozen=True)
 class Caption:
@@ -116,18 +118,13 @@ class Engine:
         draws = options.n if options.sample else 1
         rows = [(photo, ids[style], draw) for photo, style in wanted for draw in range(draws)]
         lexicon = lexicon_of(self.model.vocabulary, options.ban)
-        found: dict[tuple[int, int, int], list[Hypothesis]] = {}
-        alike = defaultdict(list)
-        for row in rows:
-            alike[self.style_defaults(options, row[1])].append(row)
-        device = self.runtime.device
+        found: dict[Wanted, list[Hypothesis]] = {}
         with torch.inference_mode(), self.runtime.autocast():
-            encoded = self.model.network.encode(Inputs.of(photos, self.model.vocabulary, device))
-            for (strength, limit), group in alike.items():
-                for part in batches(group, self._at_once(options, strength)):
-                    seeds = [_seed(options, photos[photo], style, draw) for photo, style, draw in part]
-                    results = search(self._start(encoded, part, strength), seeds, lexicon, options, limit, device)
-                    found.update(zip(part, results, strict=True))
+            encoded = self.model.network.encode(Inputs.of(photos, self.model.vocabulary, self.runtime.device))
+            for part, limit in self._searches(rows, options):
+                seeds = [_seed(options, photos[photo], style, draw) for photo, style, draw in part]
+                state = self._start(encoded, part, options)
+                found.update(zip(part, search(state, seeds, lexicon, options, limit, self.runtime.device), strict=True))
         if not all(found.values()):
             raise ConfigError("The model finds no caption: its weights are not finite, or too many words are banned.")
         return [
@@ -139,21 +136,29 @@ class Engine:
             for photo, style in wanted
         ]
 
-    def _at_once(self, options: DecodingConfig, strength: float) -> int:
-        """Captions in one search."""
-        rows = ROWS.get(self.runtime.device.type, ROWS["cpu"]) / max(1, len(self.model.vocabulary) / LARGE_VOCABULARY)
-        beams = 1 if options.sample else max(options.beam, options.n)
-        return max(1, int(rows) // (beams if strength == 1 else 2 * beams))
+    def _searches(self, wanted: list[Wanted], options: DecodingConfig) -> Iterator[tuple[list[Wanted], int]]:
+        """The captions of each search, and its word limit. A few rows cost as much as one, so few share a search."""
+        most = ROWS.get(self.runtime.device.type, ROWS["cpu"]) / max(1, len(self.model.vocabulary) / LARGE_VOCABULARY)
+        room = int(most) // (1 if options.sample else max(options.beam, options.n))
+        alike = defaultdict(list)
+        for one in wanted:
+            strength, limit = self.style_defaults(options, one[1])
+            alike[None if 2 * len(wanted) <= room else strength, limit].append(one)
+        for (shared, limit), group in alike.items():
+            for part in batches(group, max(1, room if shared == 1 else room // 2)):
+                yield part, limit
 
-    def _start(self, encoded: Any, rows: list[tuple[int, int, int]], strength: float) -> State:
-        photo, style, _ = torch.tensor(rows, device=self.runtime.device).T
-        if strength != 1:
-            photo, style = photo.repeat(2), torch.cat([style, torch.full_like(style, self.manifest.neutral)])
+    def _start(self, encoded: Any, wanted: list[Wanted], options: DecodingConfig) -> State:
+        device = self.runtime.device
+        photo, style, _ = torch.tensor(wanted, device=device).T
+        strengths = torch.tensor([float(self.style_defaults(options, one[1])[0]) for one in wanted], device=device)
+        pushed = photo[strengths != 1]
+        photo, style = torch.cat([photo, pushed]), torch.cat([style, torch.full_like(pushed, self.manifest.neutral)])
         state = self.model.network.start(encoded, photo, style)
         tokens, amounts = self._damping
         if amounts[style].any():
             state = Damped(state, tokens, amounts[style])
-        return state if strength == 1 else Guided(state, len(rows), strength)
+        return Guided(state, strengths) if len(pushed) else state
 
     @cached_property
     def _damping(self) -> tuple[Tensor, Tensor]:

@@ -18,19 +18,22 @@ PLAUSIBLE = 0.1
 class Guided:
     """Steps to `neutral + strength x (styled - neutral)`, normalised again."""
 
-    both: State  # the styled rows, then the same rows in the neutral style
-    rows: int
-    strength: float
+    both: State  # the styled rows, then in the neutral style those of them whose strength is not 1
+    strengths: Tensor  # (rows,)
 
     def step(self, tokens: Tensor) -> tuple[Tensor, Self]:
-        logprobs, both = self.both.step(tokens.repeat(2))
-        styled, neutral = logprobs.chunk(2)
-        push = (self.strength - 1) * (styled - neutral)
-        if self.strength > 1:
-            plausible = styled >= styled.amax(1, keepdim=True) + math.log(PLAUSIBLE)
-            least = push.masked_fill(~plausible, math.inf).amin(1, keepdim=True)
-            push = torch.where(plausible, push, push.minimum(least))
-        return (styled + push).log_softmax(1), replace(self, both=both)
+        pushed = (self.strengths != 1).nonzero()[:, 0]
+        logprobs, both = self.both.step(torch.cat([tokens, tokens[pushed]]))
+        own, neutral = logprobs.split([len(tokens), len(pushed)])
+        styled, excess = own[pushed], self.strengths[pushed, None] - 1
+        push = excess * (styled - neutral)
+        free = (styled >= styled.amax(1, keepdim=True) + math.log(PLAUSIBLE)) | (excess < 0)
+        least = push.masked_fill(~free, math.inf).amin(1, keepdim=True)
+        push = torch.where(free, push, push.minimum(least))
+        return own.index_copy(0, pushed, (styled + push).log_softmax(1)), replace(self, both=both)
 
     def select(self, rows: Tensor) -> Self:
-        return replace(self, both=self.both.select(torch.cat([rows, rows + self.rows])), rows=len(rows))
+        pushed = self.strengths != 1
+        twins = len(pushed) - 1 + pushed.cumsum(0)
+        both = self.both.select(torch.cat([rows, twins[rows[pushed[rows]]]]))
+        return replace(self, both=both, strengths=self.strengths[rows])
