@@ -34,11 +34,13 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
 
 def load(url: str, photos: list[bytes], server: psutil.Process) -> Iterator[Result]:
     client = httpx.Client(timeout=600, trust_env=False)
+    memory: list[float] = []
 
     def ask(number: int) -> tuple[float, list[tuple[str, float]]]:
         """Bytes after a photo's end make it new to the server, and leave its pixels as they were."""
         began, image = time.perf_counter(), photos[number % len(photos)] + str(number).encode()
         answer = client.post(f"{url}v1/captions", files={"image": image}).raise_for_status().json()["captions"]
+        memory.append(server.memory_info().rss / 1e9)
         return time.perf_counter() - began, [(one["caption"], one["logprob"]) for one in answer]
 
     def run(clients: int, first: int, count: int) -> tuple[float, float, list[list[tuple[str, float]]]]:
@@ -62,18 +64,13 @@ def load(url: str, photos: list[bytes], server: psutil.Process) -> Iterator[Resu
         )
         yield Result("Their 95th-percentile time", wait, "one client", alone_wait, ratio=f"{wait / alone_wait:.1f}x")
 
-    first, half, memory, answers = len(CLIENTS) * len(photos), LONG_RUN // 2, [], []
-    for start in (first, first + half):
-        answers += run(CLIENTS[-1], start, half)[2]
-        memory.append(server.memory_info().rss / 1e9)
-    yield Result(
-        f"Memory after {LONG_RUN:,} new photos",
-        memory[1],
-        f"after {half}",
-        memory[0],
-        "GB",
-        f"{memory[1] / memory[0]:.2f}x",
-    )
+    memory.clear()
+    answers = run(CLIENTS[-1], len(CLIENTS) * len(photos), LONG_RUN)[2]
+    # It rises and falls with each batch, so single readings would not compare.
+    quarters = [float(np.mean(part)) for part in np.array_split(memory, 4)]
+    work, growth = f"Mean memory in the last quarter of {LONG_RUN:,} new photos", quarters[3] / quarters[1]
+    shown = ", ".join(f"{quarter:.2f}" for quarter in quarters)
+    yield Result(f"{work} (all four: {shown})", quarters[3], "the second", quarters[1], "GB", f"{growth:.2f}x")
     # Photos can share captions, but not log-probabilities, so the nearest of the lone client's answers names the photo.
     known = np.array([[logprob for _, logprob in answer] for answer in alone])
     nearest = [np.abs(known - [logprob for _, logprob in answer]).sum(1).argmin() for answer in answers]

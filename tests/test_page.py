@@ -108,6 +108,19 @@ def test_a_correction_survives_a_reload_and_a_new_strength_and_is_exported_as_ty
     expect(opened.get_by_role("button", name="Export corrections")).to_be_disabled()
 
 
+def test_an_export_warns_of_two_photos_with_one_name(opened, toy):
+    files = [
+        {"name": "IMG.jpg", "mimeType": "image/jpeg", "buffer": (toy.folder / f"p{at}.jpg").read_bytes()}
+        for at in (0, 1)
+    ]
+    opened.set_input_files("#files", files)
+    expect(opened.locator(".words")).to_have_count(4)
+    opened.get_by_role("button", name="Edit", exact=True).first.click()
+    opened.keyboard.insert_text("Mine.")
+    opened.get_by_role("button", name="Export corrections").click()
+    expect(opened.locator("#problem")).to_contain_text("Several photos are called IMG.jpg")
+
+
 def test_a_second_tab_does_not_erase_a_correction(opened, toy):
     opened.set_input_files("#files", toy.folder / "p0.jpg")
     expect(opened.locator(".words")).to_have_count(2)

@@ -23,7 +23,7 @@ Results = Mapping[str, Mapping[str, Any]]  # each run's scores, as `threem score
 class Test(NamedTuple):
     what: str
     evidence: str
-    outcome: int  # 1: for the claim, -1: against it, 0: neither
+    outcome: int | None  # 1: for the claim, -1: against it, 0: neither, None: its metric is lacking
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Claim:
 
     @property
     def verdict(self) -> str:
-        worst = min((test.outcome for test in self.tests), default=None)
+        worst = min((test.outcome for test in self.tests if test.outcome is not None), default=None)
         return {1: "holds", 0: "too close to call", -1: "does not hold", None: "not tested"}[worst]
 
 
@@ -63,11 +63,13 @@ def claims(folder: Path, results: Results) -> list[Claim]:
 def _ahead(rival: Mapping[str, Any], label: str, keys: tuple[str, ...]) -> Iterator[Test]:
     """A rival's scores hold its difference from 3M, so the signs turn round."""
     for key in keys:
-        if test := rival["against"].get(key):
+        if test := rival.get("against", {}).get(key):
             lead, (low, high) = -test["difference"], test["interval"]
             better = (lead < 0) if key == "ppl" else (lead > 0)
             evidence = f"{lead:+.1f} [{-high:+.1f}, {-low:+.1f}], p = {test['p']:.3f}"
             yield Test(f"{LABELS[key]}, less that of {label}", evidence, (test["p"] < LEVEL) * (1 if better else -1))
+        else:
+            yield Test(f"{LABELS[key]}, less that of {label}", "not computed", None)
 
 
 def _few_words(folder: Path, results: Results) -> Iterator[Test]:
@@ -98,4 +100,4 @@ def _on_flickrstyle(results: Results) -> Iterator[Test]:
             evidence = f"{own['cls']:.1f} [{low:.1f}, {high:.1f}]"
             yield Test(f"cls is at least {HIGH_CLS} ({style})", evidence, (low >= HIGH_CLS) - (high < HIGH_CLS))
         for test in _ahead(results["sf-lstm"]["styles"][style], f"SF-LSTM ({style}), is not below 0", ("cider",)):
-            yield test._replace(outcome=test.outcome or 1)
+            yield test._replace(outcome=1) if test.outcome == 0 else test

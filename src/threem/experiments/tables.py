@@ -16,7 +16,7 @@ from threem.text.styles import FACTUAL
 UPDOWN = ("3m-no-text", "updown-scst", MAIN, "3m-scst")
 ABLATIONS = ("3m-no-style", "3m-no-text", "3m-no-visual", MAIN)
 STYLED = ("bleu1", "bleu3", "meteor", "rouge_l", "cider", "spice", "cls", "ppl", "unique_words", "distinct")
-MARKS = {1: "for", 0: "undecided", -1: "against"}
+MARKS = {1: "for", 0: "undecided", -1: "against", None: ""}
 
 
 def write_tables(folder: Path, results: Results, dataset: Dataset, *, has_plot: bool) -> None:

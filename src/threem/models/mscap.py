@@ -5,11 +5,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad, softplus
 
 from threem.config import TrainingConfig
-from threem.models.base import Batch, Blueprint, Corpus, Inputs, Stage, Trained
+from threem.models.base import Batch, Blueprint, Corpus, Stage, Trained
 from threem.models.critics import BackTranslator, SentenceClassifier, frozen
 from threem.models.layers import FeatureLayer, lstm, wide
 from threem.models.objectives import sentence_loss, word_loss
-from threem.models.stepwise import Carry, Stepwise
+from threem.models.stepwise import Carry, OnPooledImage
 from threem.text.vocabulary import END, START
 
 ADVERSARIAL, BACK_TRANSLATION = 0.2, 5.0  # the classifier's weight is the setting `style_weight`
@@ -17,7 +17,7 @@ CRITIC_RATE = 5e-4
 COLDEST = 0.1
 
 
-class MsCap(Stepwise):
+class MsCap(OnPooledImage):
     def __init__(self, plan: Blueprint) -> None:
         super().__init__(plan, 2 * plan.config.model.hidden_size)
         config, hidden = self.config, self.config.hidden_size
@@ -77,13 +77,6 @@ class MsCap(Stepwise):
         soft = torch.stack(mixes, 1)
         going = (1 - soft[:, :-1, END]).clamp(min=1e-6).log().cumsum(1).exp()
         return soft * pad(going, (1, 0), value=1)[..., None]
-
-    def calibrate(self, inputs: Inputs) -> None:
-        if self.config.standardise:
-            self.image.calibrate(inputs.pooled)
-
-    def encode(self, inputs: Inputs) -> Tensor:
-        return wide(self.image(inputs.pooled))
 
     def begin(self, encoded: Tensor | None, photo: Tensor, style: Tensor) -> Carry:
         voice = self.styles(style)

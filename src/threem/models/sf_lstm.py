@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from threem.config import ModelConfig, TrainingConfig
-from threem.models.base import Batch, Blueprint, Corpus, Inputs, Stage, Trained
+from threem.models.base import Batch, Blueprint, Corpus, Stage, Trained
 from threem.models.layers import FeatureLayer, lstm, wide
 from threem.models.objectives import teacher_forced, word_loss
-from threem.models.stepwise import Carry, Stepwise, favour_the_image
+from threem.models.stepwise import Carry, OnPooledImage, favour_the_image
 
 ALPHA = 1.1
 
@@ -44,7 +44,7 @@ def adaptive_loss(styled: Tensor, factual: Tensor, expected: Tensor, smoothing: 
     return ((1 - agreement) * words + ALPHA * agreement * divergence).mean()
 
 
-class StyleFactualLstm(Stepwise):
+class StyleFactualLstm(OnPooledImage):
     def __init__(self, plan: Blueprint) -> None:
         super().__init__(plan, plan.config.model.hidden_size)
         config = self.config
@@ -68,13 +68,6 @@ class StyleFactualLstm(Stepwise):
             factual = self.eval()(self.encode(batch.inputs), batch.photo, neutral, words)
         smoothing = self.plan.config.training.label_smoothing
         return adaptive_loss(wide(styled).log_softmax(1), wide(factual).log_softmax(1), expected, smoothing)
-
-    def calibrate(self, inputs: Inputs) -> None:
-        if self.config.standardise:
-            self.image.calibrate(inputs.pooled)
-
-    def encode(self, inputs: Inputs) -> Tensor:
-        return wide(self.image(inputs.pooled))
 
     def begin(self, encoded: Tensor, photo: Tensor, style: Tensor) -> Carry:
         zero, chosen = (

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from threem.errors import DataError, first_few
-from threem.models.base import Blueprint, CaptionModel
+from threem.models.base import Blueprint, CaptionModel, Inputs
 from threem.models.layers import FeatureLayer, wide
 from threem.text.styles import FACTUAL
 
@@ -57,6 +57,19 @@ class Stepwise(CaptionModel):
             outputs.append(output)
         logits: Tensor = self.output(self.dropout(torch.cat(outputs)))
         return logits
+
+
+class OnPooledImage(Stepwise):
+    """It sees a photo as one vector."""
+
+    image: FeatureLayer
+
+    def calibrate(self, inputs: Inputs) -> None:
+        if self.config.standardise:
+            self.image.calibrate(inputs.pooled)
+
+    def encode(self, inputs: Inputs) -> Tensor:
+        return wide(self.image(inputs.pooled))
 
 
 @torch.no_grad()

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from threem.config import TrainingConfig
-from threem.models.base import Batch, Blueprint, Corpus, Inputs, Stage, Trained
+from threem.models.base import Batch, Blueprint, Corpus, Stage, Trained
 from threem.models.layers import FeatureLayer, wide
 from threem.models.objectives import sentence_loss, word_loss
-from threem.models.stepwise import Carry, Stepwise, favour_the_image
+from threem.models.stepwise import Carry, OnPooledImage, favour_the_image
 
 NOISE = 0.1  # in the image's place. At the size of an image, it teaches a style's S to wipe whatever came first
 
 
-class StyleNet(Stepwise):
+class StyleNet(OnPooledImage):
     def __init__(self, plan: Blueprint) -> None:
         super().__init__(plan, plan.config.model.hidden_size)
         config, factors = self.config, self.config.feature_size
@@ -43,13 +43,6 @@ class StyleNet(Stepwise):
         style, tokens = batch.unpaired
         noise = NOISE * torch.randn(len(style), self.config.word_size, device=style.device)
         return sentence_loss(self, noise, torch.arange(len(style), device=style.device), style, tokens)
-
-    def calibrate(self, inputs: Inputs) -> None:
-        if self.config.standardise:
-            self.image.calibrate(inputs.pooled)
-
-    def encode(self, inputs: Inputs) -> Tensor:
-        return wide(self.image(inputs.pooled))
 
     def begin(self, encoded: Tensor, photo: Tensor, style: Tensor) -> Carry:
         zero = encoded.new_zeros(len(photo), self.config.hidden_size)

@@ -140,6 +140,8 @@ def _find_header(source: Source, lines: Sequence[tuple[int, Sequence[Any]]]) -> 
 def _no_header(source: Source, lines: Lines) -> DataError:
     filled = [[text_of(cell) for cell in cells if text_of(cell).strip()] for _, cells in lines]
     widest = max(filled[:HEADER_WITHIN], key=len, default=[])
+    if not widest:
+        return source.error("it is empty.")
     return source.error(
         f"found no header with a caption column; the likeliest row reads {', '.join(widest):.120}. "
         "Add a header such as image,style,caption, or name the columns with --column caption=NAME --column image=NAME."
