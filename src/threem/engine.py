@@ -104,10 +104,14 @@ class Engine:
     def style_defaults(self, options: DecodingConfig, style: int) -> tuple[float, int]:
         """The strength and the word limit that a style gets. Pushing the neutral one would only double its rows."""
         manifest, own = self.manifest, self.manifest.styles[style]
-        strength = manifest.strength_of(own) if options.strength is None else options.strength
-        pushed = style != manifest.neutral and manifest.has_neutral
         limit = options.max_words or own.max_words or manifest.config.decoding.max_words or manifest.word_limit(own)
-        return strength if pushed else 1.0, limit
+        if own.name not in self._strengths:
+            return 1.0, limit
+        return self._strengths[own.name] if options.strength is None else options.strength, limit
+
+    @cached_property
+    def _strengths(self) -> dict[str, float]:
+        return self.manifest.strengths
 
     def caption_features(
         self, photos: Sequence[PhotoFeatures], wanted: Sequence[tuple[int, str]], options: DecodingConfig

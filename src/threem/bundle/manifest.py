@@ -86,11 +86,15 @@ class Manifest(Record):
         commonest = [style.name for style in sorted(self.styles, key=lambda style: -style.captions)[:HANDFUL]]
         return [name for name in self.style_names if name in (self.default_styles or commonest)] or commonest
 
-    def strength_of(self, style: Style) -> float:
-        """By default. The neutral style has nothing to be pushed away from."""
-        if not self.has_neutral or style.name.casefold() == FACTUAL:
-            return 1.0
-        return next(value for value in (style.strength, self.config.decoding.strength, 1.0) if value is not None)
+    @property
+    def strengths(self) -> dict[str, float]:
+        """The default strength of each style that has a neutral one to be pushed away from."""
+        neutral, usual = self.neutral, self.config.decoding.strength
+        return {
+            style.name: next(value for value in (style.strength, usual, 1.0) if value is not None)
+            for at, style in enumerate(self.styles if self.has_neutral else ())
+            if at != neutral
+        }
 
     def word_limit(self, style: Style) -> int:
         return style.max_words or self.config.text.max_words or 24

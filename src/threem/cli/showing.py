@@ -12,7 +12,6 @@ from threem.data import DataOptions, Dataset, read_data
 from threem.data.locate import locate_photos, missing_message
 from threem.errors import first_few
 from threem.evaluation.records import LABELS
-from threem.text.styles import FACTUAL
 from threem.vision.cache import cache_size, clear_cache, features_folder
 
 STYLES_SHOWN = 20
@@ -98,7 +97,7 @@ def _facts(manifest: Manifest) -> list[list[str]]:
 
 
 def _strengths(manifest: Manifest) -> str:
-    styled = {one.name: manifest.strength_of(one) for one in manifest.styles if one.name.casefold() != FACTUAL}
+    styled = manifest.strengths
     if len(set(styled.values())) > 1:
         return first_few(f"{strength:g} for {name}" for name, strength in styled.items())
     return f"{max(styled.values(), default=1):g}"

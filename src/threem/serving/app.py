@@ -130,11 +130,7 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
             version=hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()[:16],
             styles=manifest.style_names,
             default_styles=manifest.handful,
-            strengths={
-                style.name: manifest.strength_of(style)
-                for at, style in enumerate(manifest.styles)
-                if manifest.has_neutral and at != manifest.neutral
-            },
+            strengths=manifest.strengths,
             has_attention=has_attention(manifest),
         )
 
