@@ -26,6 +26,7 @@ from threem.training.batches import Feed, Schedule
 TRAINING = {key: value for key, value in TINY.items() if not key.endswith("_size") or key == "batch_size"}
 QUICK = TINY | {"epochs": 3, "min_steps": 6}
 SECOND = {"style_epochs": 3, "style_rate": 0.008}
+STYLE_WORDS = {"style_words.down.weight", "style_words.down.bias", "style_words.up.weight"}
 RUNS = {
     "updown": {"self_critical_epochs": 1},
     "stylenet": SECOND,
@@ -133,8 +134,35 @@ def test_only_a_paired_model_depends_on_which_photo_a_styled_sentence_belongs_to
     assert (Model.load(shuffled).fingerprint() != Model.load(trained(arch)).fingerprint()) == paired
 
 
-def test_stylenets_styled_text_trains_only_the_styles_s(data, tmp_path):
-    assert moved_by(data, tmp_path, "stylenet") == {"s_change"}
+def test_stylenets_styled_text_trains_only_the_styles_s_and_words(data, tmp_path):
+    assert moved_by(data, tmp_path, "stylenet") == {"s_change", *STYLE_WORDS}
+
+
+@pytest.mark.parametrize("arch", ["stylenet", "sf-lstm"])
+def test_a_styles_words_change_its_own_captions_alone(data, trained, arch):
+    network, _, batch = stage_and_batch(data, trained(arch), None)
+    styles, pirate = torch.arange(3), network.plan.styles.index("pirate")
+
+    def first_word():
+        return network.start(network.encode(batch.inputs), 0 * styles, styles).step(torch.full((3,), START))[0]
+
+    before = first_word()
+    network.style_words.up.weight.data.chunk(2, 1)[network.styled.index(pirate)].zero_()
+    assert (first_word() != before).any(1).tolist() == (styles == pirate).tolist()
+    word = network.plan.vocabulary.encode(WITH_FACTUAL["pirate"])[0]
+    assert first_word()[pirate, word] < before[pirate, word]
+
+
+@pytest.mark.parametrize("arch", ["updown", "mscap"])
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_a_new_decoder_starts_from_the_words_frequencies(data, tmp_path, arch, smoothing):
+    still = {"epochs": 1, "style_epochs": 0, "self_critical_epochs": 0, "learning_rate": 1e-9}
+    model = Model.load(train(data, tmp_path, arch, label_smoothing=smoothing, **still).path)
+    captions = [row.caption for row in read_data(data.table).rows_of("train")]
+    counts = torch.tensor([word for text in captions for word in [*model.vocabulary.encode(text), END]]).bincount()
+    expected = (1 - smoothing) * counts / counts.sum() + smoothing / len(counts)
+    torch.testing.assert_close(model.network.output.bias.softmax(0), expected, atol=1e-3, rtol=0)
+    assert model.network.output.bias.isfinite().all()
 
 
 def test_a_stylenet_gate_reads_its_input_through_u_s_v(trained):
@@ -145,14 +173,15 @@ def test_a_stylenet_gate_reads_its_input_through_u_s_v(trained):
         x @ v.T @ s[g] @ network.u[g] + network.w.bias.chunk(4)[g] for g, v in enumerate(network.v.weight.chunk(4))
     )
     zero, chosen = torch.zeros(1, 48), network.begin(x, torch.tensor([0]), torch.tensor([pirate]))[2]
-    h, _ = network.advance(x, x, (zero, zero, chosen))
+    h = network.advance(x, x, (zero, zero, chosen))[1][0]
     torch.testing.assert_close(h, o.sigmoid() * i.sigmoid() * new.tanh())
-    assert not torch.allclose(h, network.advance(x, x, (zero, zero, 0 * chosen))[0])
+    assert not torch.allclose(h, network.advance(x, x, (zero, zero, 0 * chosen))[1][0])
 
 
-def test_sf_lstms_second_stage_trains_only_the_style_matrices_and_their_gates(data, tmp_path):
+def test_sf_lstms_second_stage_trains_only_the_styles_matrices_gates_and_words(data, tmp_path):
     moved = moved_by(data, tmp_path, "sf-lstm")
-    assert {name.split(".")[2] for name in moved} == {"x_change", "h_change", "gates"}
+    assert moved > STYLE_WORDS
+    assert {name.split(".")[2] for name in moved - STYLE_WORDS} == {"x_change", "h_change", "gates"}
 
 
 def test_sf_lstms_loss_leans_on_the_factual_model_where_the_two_agree(data, trained, monkeypatch):

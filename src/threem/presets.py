@@ -56,11 +56,12 @@ FIXED: dict[str, dict[str, Any]] = {
 _ADAPTING = {"schedule": "one-cycle", "weight_decay": 0.01, "label_smoothing": 0, "scheduled_sampling": 0}
 # These a user may change. Each baseline has about UpDown's size, and takes about as long to train.
 _SMALLER = {"batch_size": 64, "dropout": 0.3}  # at 3M's values, they learn too slowly for that
+_PLAIN = _SMALLER | {"hidden_size": 512, "epochs": 15}  # one LSTM, where UpDown has two
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "stylenet": _SMALLER | {"hidden_size": 512, "epochs": 15, "style_epochs": 8, "style_rate": 5e-3},
-    "sf-lstm": _SMALLER | {"hidden_size": 512, "epochs": 15, "style_epochs": 5, "style_rate": 2e-3},
-    "mscap": _SMALLER | {"epochs": 9, "style_epochs": 2, "style_rate": 3e-4},
-    "memcap": _SMALLER | {"style_epochs": 6, "style_rate": 2e-3, "self_critical_epochs": 1},
+    "stylenet": _PLAIN | {"learning_rate": 1e-3, "style_epochs": 3, "style_rate": 3e-3},
+    "sf-lstm": _PLAIN | {"style_epochs": 4, "style_rate": 4e-3},
+    "mscap": _SMALLER | {"epochs": 9, "style_epochs": 1, "style_rate": 1e-4},
+    "memcap": _SMALLER | {"style_epochs": 3, "style_rate": 2e-3, "self_critical_epochs": 1, "style_weight": 2},
     VLM: _ADAPTING | {"epochs": 2, "learning_rate": 1e-3, "validation_photos": 400},
 }
 TWO_STAGES = [arch for arch, own in DEFAULTS.items() if "style_epochs" in own]

@@ -92,6 +92,17 @@ class Corpus:
 
     references: dict[int, list[list[list[int]]]]  # for each style, the captions of one photo after another
 
+    def word_logits(self, plan: Blueprint) -> Tensor:
+        """The best guess at a word with nothing to go on, as a first bias for an output layer.
+
+        Without it, a decoder spends its first epochs saturating its LSTMs to say the same, and is slow to recover.
+        """
+        words = [word for photos in self.references.values() for own in photos for each in own for word in each]
+        shares = torch.tensor(words).bincount(minlength=plan.words) / len(words)
+        smoothing = plan.config.training.label_smoothing
+        logits = ((1 - smoothing) * shares + smoothing / plan.words).clamp(min=0.5 / len(words)).log()
+        return logits - logits.mean()
+
 
 class Trained(NamedTuple):
     """Parameters that have an optimiser's state, a learning rate and a clipped gradient of their own."""
@@ -142,6 +153,9 @@ class CaptionModel(nn.Module, ABC):
 
     def calibrate(self, inputs: Inputs) -> None:
         """Fit whatever is fixed before training to a sample of the training photos."""
+
+    def expect(self, corpus: Corpus) -> None:
+        """Start from what the training captions say of each word."""
 
     @abstractmethod
     def encode(self, inputs: Inputs) -> Any:

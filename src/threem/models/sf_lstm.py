@@ -11,7 +11,7 @@ from threem.config import ModelConfig, TrainingConfig
 from threem.models.base import Batch, Blueprint, Corpus, Stage, Trained
 from threem.models.layers import FeatureLayer, lstm, wide
 from threem.models.objectives import teacher_forced, word_loss
-from threem.models.stepwise import Carry, OnPooledImage, favour_the_image
+from threem.models.stepwise import Carry, OnPooledImage, StyleWords, favour_the_image
 
 ALPHA = 1.1
 
@@ -52,12 +52,14 @@ class StyleFactualLstm(OnPooledImage):
         self.w = nn.Linear(config.word_size + config.hidden_size, 4 * config.hidden_size)
         nn.init.normal_(self.w.weight.data[:, : config.word_size], std=config.word_size**-0.5)
         favour_the_image(self.image, self.words, self.w.bias)
+        self.style_words = StyleWords(config.hidden_size, config.style_size, len(self.styled), plan.words)
         self.matrices = nn.ModuleList(StyleMatrices(config) for _ in self.styled)
 
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
-        shared = [Trained.of(config.learning_rate, self, but=[self.matrices])]
+        mine = [self.matrices, self.style_words]
+        shared = [Trained.of(config.learning_rate, self, but=mine)]
         factual = Stage("factual", lambda batch: word_loss(self, batch), shared, "factual", judged=False)
-        styled = Stage("styled", self._styled_loss, [Trained.of(config.style_rate, self.matrices)], "styled")
+        styled = Stage("styled", self._styled_loss, [Trained.of(config.style_rate, *mine)], "styled")
         return [factual] * config.epochs + [styled] * config.style_epochs
 
     def _styled_loss(self, batch: Batch) -> Tensor:
@@ -83,4 +85,7 @@ class StyleFactualLstm(OnPooledImage):
         for at, matrices in enumerate(self.matrices if chosen else ()):
             gates = gates + chosen[0][:, at, None] * matrices(word, h)
         h, c = lstm(gates, c)
-        return h, (h, c, *chosen)
+        return self.style_words.widen(h, chosen), (h, c, *chosen)
+
+    def logits(self, output: Tensor) -> Tensor:
+        return self.style_words.logits(self.output, output)

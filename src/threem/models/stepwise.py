@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from threem.errors import DataError, first_few
-from threem.models.base import Blueprint, CaptionModel, Inputs
+from threem.models.base import Blueprint, CaptionModel, Corpus, Inputs
 from threem.models.layers import FeatureLayer, wide
 from threem.text.styles import FACTUAL
 
@@ -45,6 +45,13 @@ class Stepwise(CaptionModel):
     def advance(self, encoded: Any, word: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
         """From an embedded word to the input of the output layer."""
 
+    def expect(self, corpus: Corpus) -> None:
+        self.output.bias.data.copy_(corpus.word_logits(self.plan))
+
+    def logits(self, output: Tensor) -> Tensor:
+        logits: Tensor = self.output(output)
+        return logits
+
     def start(self, encoded: Any, photo: Tensor, style: Tensor) -> "Decoder":
         return Decoder(self, encoded, self.begin(encoded, photo, style))
 
@@ -55,8 +62,7 @@ class Stepwise(CaptionModel):
         for word in self.dropout(self.words(words.data)).split(words.batch_sizes.tolist()):
             output, carry = self.advance(encoded, word, tuple(part[: len(word)] for part in carry))
             outputs.append(output)
-        logits: Tensor = self.output(self.dropout(torch.cat(outputs)))
-        return logits
+        return self.logits(self.dropout(torch.cat(outputs)))
 
 
 class OnPooledImage(Stepwise):
@@ -70,6 +76,27 @@ class OnPooledImage(Stepwise):
 
     def encode(self, inputs: Inputs) -> Tensor:
         return wide(self.image(inputs.pooled))
+
+
+class StyleWords(nn.Module):
+    """Each style's own low-rank addition to an output layer that has learned from factual captions alone."""
+
+    def __init__(self, size: int, rank: int, styles: int, words: int) -> None:
+        super().__init__()
+        self.size = size
+        self.down = nn.Linear(size, styles * rank)
+        self.up = nn.Linear(styles * rank, words, bias=False)
+        nn.init.zeros_(self.up.weight)
+
+    def widen(self, h: Tensor, chosen: Sequence[Tensor] = ()) -> Tensor:
+        """`h`, and after it what each row's style makes of it. `chosen` is empty if every row is factual."""
+        own = (wide(self.down(h)).unflatten(1, (each.shape[1], -1)) * each[..., None] for each in chosen)
+        return torch.cat([h, *(each.flatten(1) for each in own)], 1)
+
+    def logits(self, shared: nn.Module, widened: Tensor) -> Tensor:
+        h, own = widened.tensor_split([self.size], 1)
+        logits: Tensor = shared(h) + self.up(own) if own.shape[1] else shared(h)
+        return logits
 
 
 @torch.no_grad()
@@ -90,7 +117,7 @@ class Decoder:
 
     def step(self, tokens: Tensor) -> tuple[Tensor, Self]:
         output, carry = self.model.advance(self.encoded, self.model.words(tokens), self.carry)
-        return wide(self.model.output(output)).log_softmax(1), replace(self, carry=carry)
+        return wide(self.model.logits(output)).log_softmax(1), replace(self, carry=carry)
 
     def select(self, rows: Tensor) -> Self:
         return replace(self, carry=tuple(part[rows] for part in self.carry))

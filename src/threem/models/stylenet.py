@@ -1,4 +1,4 @@
-"""StyleNet (Gan et al. 2017): each gate's input matrix is U S V, and only S belongs to a style.
+"""StyleNet (Gan et al. 2017): each gate's input matrix is U S V, and a style has its own S.
 
 The paper trains one model a style. Styled text trains nothing that is shared, so one model holds them all here.
 """
@@ -10,7 +10,7 @@ from threem.config import TrainingConfig
 from threem.models.base import Batch, Blueprint, Corpus, Stage, Trained
 from threem.models.layers import FeatureLayer, wide
 from threem.models.objectives import sentence_loss, word_loss
-from threem.models.stepwise import Carry, OnPooledImage, favour_the_image
+from threem.models.stepwise import Carry, OnPooledImage, StyleWords, favour_the_image
 
 NOISE = 0.1  # in the image's place. At the size of an image, it teaches a style's S to wipe whatever came first
 
@@ -28,11 +28,13 @@ class StyleNet(OnPooledImage):
         nn.init.normal_(self.v.weight, std=config.word_size**-0.5)  # so that an input keeps its size through all three
         self.w = nn.Linear(config.hidden_size, 4 * config.hidden_size)
         favour_the_image(self.image, self.words, self.w.bias)
+        self.style_words = StyleWords(config.hidden_size, config.style_size, len(self.styled), plan.words)
 
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
-        shared = [Trained(config.learning_rate, [p for p in self.parameters() if p is not self.s_change])]
+        mine = [self.s_change, *self.style_words.parameters()]
+        shared = [Trained(config.learning_rate, [p for p in self.parameters() if p not in set(mine)])]
         factual = Stage("factual", lambda batch: word_loss(self, batch), shared, "factual", judged=False)
-        own = [Trained(config.style_rate, [self.s_change])]
+        own = [Trained(config.style_rate, mine)]
         styled = Stage("styled text", self._language_loss, own, "none", "styled", judged=False)
         turns = min(config.style_epochs, config.epochs)
         return (
@@ -60,4 +62,7 @@ class StyleNet(OnPooledImage):
         admit, forget, new, show = wide(factors @ self.u) + self.w(h).unflatten(1, (4, -1)).transpose(0, 1)
         c = forget.sigmoid() * c + admit.sigmoid() * new.tanh()
         h = show.sigmoid() * c  # the paper has no tanh here
-        return h, (h, c, *chosen)
+        return self.style_words.widen(h, chosen), (h, c, *chosen)
+
+    def logits(self, output: Tensor) -> Tensor:
+        return self.style_words.logits(self.output, output)

@@ -98,6 +98,9 @@ class ThreeM(CaptionModel):
             self.pooled.calibrate(inputs.pooled)
             self.grid.calibrate(inputs.grid)
 
+    def expect(self, corpus: Corpus) -> None:
+        self.output.bias.data.copy_(corpus.word_logits(self.plan))
+
     def encode(self, inputs: Inputs) -> list[Memory]:
         memories = []
         if self.config.use_text:

@@ -59,6 +59,7 @@ class Job:
             network.place(runtime, training=True)
             if fresh:
                 network.calibrate(feed.sample())
+                network.expect(feed.corpus())
             if team.leads:
                 checkpoint.claim(self.identity, overwrite)
                 self._announce(model)
