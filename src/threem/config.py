@@ -9,6 +9,7 @@ from threem.errors import ConfigError, suggest
 
 DESCRIBER = "describer"  # as a backbone: the describer's own image tokens
 VLM = "vlm"
+BASE_SETTING = "features.describer"  # it may be a folder, which may move; its revision says which model it is
 
 Size = Annotated[int, Field(ge=1, le=8192)]
 Count = Annotated[int, Field(ge=1)]

@@ -7,11 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from threem.config import DESCRIBER, VLM, Config, flatten, setting_names
+from threem.config import BASE_SETTING, DESCRIBER, VLM, Config, flatten, setting_names
 from threem.errors import ConfigError, suggest
 from threem.files import StrPath
-
-BASE = "features.describer"
 
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
@@ -113,8 +111,8 @@ def with_settings(config: Config, *layers: Mapping[str, Any]) -> Config:
 
 def _named(settings: Mapping[str, Any]) -> dict[str, Any]:
     named = {_full_name(key): value for key, value in flatten(settings).items()}
-    if isinstance(base := named.get(BASE), str | Path) and Path(base, "config.json").is_file():
-        named[BASE] = os.path.abspath(base)  # a saved model must find it from any working folder
+    if isinstance(base := named.get(BASE_SETTING), str | Path) and Path(base, "config.json").is_file():
+        named[BASE_SETTING] = os.path.abspath(base)  # a saved model must find it from any working folder
     return named
 
 

@@ -13,6 +13,7 @@ import torch
 from threem.bundle.manifest import FILES, Epoch, check_version, read_json
 from threem.bundle.saved import Model
 from threem.bundle.tensors import read_tensors, write_tensors
+from threem.config import BASE_SETTING
 from threem.errors import InputError, ModelError, first_few
 from threem.files import write_file
 
@@ -22,7 +23,6 @@ FORMAT_VERSION = 1
 EPOCHS = "training.epochs"
 LATER_EPOCHS = ("training.style_epochs", "training.self_critical_epochs")
 CONTENT = ("captions", "photos", "source model")  # hashes, which would tell a reader nothing
-MOVABLE = "features.describer"  # it may be a folder; its revision says which model it is
 
 Optimisers = Mapping[str, torch.optim.Optimizer]  # by stage
 
@@ -64,7 +64,7 @@ class Checkpoint:
             f"the {key} changed" if key in CONTENT else f"{key} was {old[key]} and is now {value}"
             for key, value in identity.items()
             if old.get(key, value) != value
-            and key != MOVABLE
+            and key != BASE_SETTING
             and not (key == EPOCHS and value > old[key] and one_stage)
         ]
         return f"{self.output} holds a run with other data or settings: {first_few(changed)}." if changed else None
