@@ -20,6 +20,7 @@ from threem.engine import Engine
 from threem.models.base import Batch, Inputs
 from threem.presets import make_config
 from threem.products import frozen_linear
+from threem.request import Request
 from threem.runtime import Runtime
 from threem.text.vocabulary import END, PAD, START, Habit, Vocabulary
 from threem.training.batches import Feed
@@ -66,7 +67,7 @@ def decoding(runtime: Runtime, count: int) -> Iterator[Result]:
     arithmetic = count * useful_arithmetic(model.manifest.config.model, sum(map(len, dense)))
     model.network.place(runtime)
     engine, wanted = Engine(model, runtime), [(at, "factual") for at in range(count)]
-    ours = timed(lambda: engine.caption_features(photos, wanted, engine.decoding(beam=BEAM)))
+    ours = timed(lambda: engine.write(photos, [Request(*one) for one in wanted], engine.decoding(beam=BEAM)))
     yield Result("3M at the paper's size, beam 5, a caption", ours / count, "the plain equations", plain)
     rate, best = arithmetic / ours / 1e9, best_product(runtime) / 1e9
     yield Result(

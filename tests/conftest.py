@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from tiny_base import make_base
+from tiny_prompted import make_prompted
 from toy import TINY, make_toy
 
 import threem
@@ -107,3 +108,8 @@ def seeing_model(toy, base, tmp_path_factory):
     """A 3M that reads raw photos in no time, because its describer is the tiny base."""
     settings = TINY | {"describer": base, "backbone": "describer"}
     return threem.train(toy.table, tmp_path_factory.mktemp("seeing"), epochs=8, settings=settings).path
+
+
+@pytest.fixture(scope="session")
+def prompted_model(toy, base, tmp_path_factory):
+    return make_prompted(base, toy.folder, tmp_path_factory.mktemp("prompted"))

@@ -45,7 +45,7 @@ def get(url, **options):
 @pytest.fixture
 def gate(monkeypatch):
     """Holds the model until it is set, and notes each batch's size."""
-    gate, work = threading.Event(), Engine.caption_features
+    gate, work = threading.Event(), Engine.write
     gate.batches = []
 
     def held(self, photos, *rest):
@@ -53,7 +53,7 @@ def gate(monkeypatch):
         gate.wait(60)
         return work(self, photos, *rest)
 
-    monkeypatch.setattr(Engine, "caption_features", held)
+    monkeypatch.setattr(Engine, "write", held)
     yield gate
     gate.set()
 

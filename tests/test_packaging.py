@@ -25,5 +25,5 @@ def test_the_wheel_captions_a_photo_outside_the_checkout(tmp_path):
         return subprocess.run([sys.executable, "-m", "threem", *arguments], capture_output=True, text=True, **options)
 
     assert str(tmp_path / "site") in threem("info").stdout
-    said = threem("caption", ROOT / "docs/photos/cat.jpg", "--format=jsonl", "--precision=fp32").stdout
+    said = threem("caption", ROOT / "src/threem/samples/cat.jpg", "--format=jsonl", "--precision=fp32").stdout
     assert [len(json.loads(line)["caption"].split()) > 3 for line in said.splitlines()] == [True] * 3

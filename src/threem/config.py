@@ -9,6 +9,7 @@ from threem.errors import ConfigError, suggest
 
 DESCRIBER = "describer"  # as a backbone: the describer's own image tokens
 VLM = "vlm"
+PROMPTED = "prompted"
 BASE_SETTING = "features.describer"  # it may be a folder, which may move; its revision says which model it is
 
 Size = Annotated[int, Field(ge=1, le=8192)]
@@ -111,6 +112,7 @@ class TrainingConfig(Record):
 
 class DecodingConfig(Record):
     beam: Annotated[int, Field(ge=1, le=100)] = 5
+    candidates: Annotated[int, Field(ge=0, le=100)] = 0  # a prompted model samples so many and keeps the best
     n: Annotated[int, Field(ge=1, le=100)] = 1
     sample: bool = False
     seed: Seed | None = None
@@ -138,6 +140,16 @@ class Config(Record):
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
     decoding: DecodingConfig = DecodingConfig()
+
+    @property
+    def pretrained(self) -> bool:
+        """Its decoder and vocabulary are those of `features.describer`, and its own weights are adapters."""
+        return self.arch in (VLM, PROMPTED)
+
+    @property
+    def prompted(self) -> bool:
+        """It is asked in text, so it takes notes, and voices described in words."""
+        return self.arch == PROMPTED
 
     def flat(self) -> dict[str, Any]:
         return flatten(self.model_dump(mode="json"))

@@ -66,7 +66,7 @@ class _Product(torch.autograd.Function):
     """Lets a gradient through a packed layer, to the adapters before it."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, layer: PackedLinear) -> Tensor:
+    def forward(ctx: Any, x: Tensor, layer: "PackedLinear | Int8Linear") -> Tensor:
         ctx.layer = layer
         return layer.product(x)
 
@@ -76,7 +76,7 @@ class _Product(torch.autograd.Function):
 
 
 class Int8Linear(nn.Module):
-    """Each input row and each output has its own scale, so nothing needs calibrating. It passes no gradient.
+    """Each input row and each output has its own scale, so nothing needs calibrating. A gradient passes in int8 too.
 
     A few inputs of a transformer are far larger than the rest, and would take up the whole range. Rotating inputs and
     weights alike spreads them out, and leaves the product as it was.
@@ -85,12 +85,17 @@ class Int8Linear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         weight = _rotated(linear.weight.detach().float())
+        self.inputs = linear.in_features
         self.scales = _largest(weight)[:, 0] / WEIGHT_STEPS
         self.packed = torch.ops.onednn.qlinear_prepack(weight.div_(self.scales[:, None]).round_().to(torch.int8), None)
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
         self.offset = None if linear.bias is None else linear.bias.detach().float()
 
     def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = _Product.apply(x, self) if x.requires_grad else self.product(x)
+        return y
+
+    def product(self, x: Tensor) -> Tensor:
         rows = _rotated(x.flatten(0, -2))
         scale = _largest(rows) / (ZERO - 1)
         whole = rows.div_(scale).add_(ZERO + 0.5).to(torch.uint8)
@@ -99,6 +104,11 @@ class Int8Linear(nn.Module):
         )
         y = y.mul_(scale) if self.offset is None else torch.addcmul(self.offset, y, scale, out=y)
         return y.view(*x.shape[:-1], len(self.scales))
+
+    @cached_property
+    def transposed(self) -> nn.Module:
+        weight = self.product(torch.eye(self.inputs))  # the only copy of the weights is the packed one
+        return packed(frozen_linear(weight if self.offset is None else weight - self.offset), int8=True)
 
 
 def _largest(rows: Tensor) -> Tensor:

@@ -3,26 +3,28 @@
 import json
 import logging
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field
 
-from threem.config import Adapter, Config, Record, Strength, WordLimit
-from threem.errors import ConfigError, DownloadError, ModelError, SetupError, suggest
+from threem.config import Adapter, Config, DecodingConfig, Record, Strength, WordLimit
+from threem.errors import ConfigError, DownloadError, ModelError, SetupError, StyleError, suggest
 from threem.files import StrPath, write_file
-from threem.text.styles import FACTUAL
+from threem.request import checked_voice
+from threem.text.styles import FACTUAL, find_style
 from threem.text.vocabulary import Habit
 from threem.version import __version__
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it only adds keys to format 1, which is read as it is
 MANIFEST, VOCABULARY, WEIGHTS = FILES = ("model.json", "vocabulary.json", "weights.safetensors")
 BUNDLED = Path(__file__).parent.parent / "bundled"
 BASE = "base"  # the pretrained model with no adapter
 HANDFUL = 8
-DEFAULT_MODEL = "flickrstyle-vlm"
+DEFAULT_MODEL = "everyday"
 
 
 class Style(Record):
@@ -32,6 +34,9 @@ class Style(Record):
     strength: Strength | None = None  # a taught style has defaults of its own
     max_words: WordLimit | None = None
     damped: dict[str, float] = Field(default_factory=dict)  # stock words, and how far their log-probability is lowered
+    signature: tuple[str, ...] = ()  # names that each caption of a taught style works in, once
+    ending: str = ""  # hashtags that each ends on
+    habits: tuple[str, ...] = ()  # other phrases that most of its examples share
 
 
 class Epoch(Record):
@@ -95,6 +100,34 @@ class Manifest(Record):
             for at, style in enumerate(self.styles if self.has_neutral else ())
             if at != neutral
         }
+
+    def find_voices(self, styles: Iterable[str] | str | None, voices: Iterable[str] | str | None = None) -> list[str]:
+        """The model's own names for these styles, then the described voices. For none at all, its default styles."""
+        named = [styles] if isinstance(styles, str) else list(styles or ())
+        described = [checked_voice(one) for one in ([voices] if isinstance(voices, str) else voices or ())]
+        if described:
+            self.check_prompted("speak in a voice that is described in words")
+        try:
+            found = [find_style(style, self.style_names) for style in named]
+        except StyleError as error:
+            if not self.config.prompted:
+                raise
+            raise StyleError(f"{error} Any other voice can be described with --voice.") from None
+        return list(dict.fromkeys(found + described)) or self.handful
+
+    def check_prompted(self, task: str) -> None:
+        if not self.config.prompted:
+            raise ConfigError(f"This model cannot {task}. {DEFAULT_MODEL} can: use -m {DEFAULT_MODEL}.")
+
+    def style_defaults(self, options: DecodingConfig, voice: str) -> tuple[float, int]:
+        """The strength and the word limit that a voice gets. Pushing the neutral one would only double its rows."""
+        style = next((one for one in self.styles if one.name == voice), None)
+        own_limit = style.max_words if style else None
+        limit = options.max_words or own_limit or self.config.decoding.max_words or self.config.text.max_words or 24
+        if not self.has_neutral or voice.casefold() == FACTUAL:
+            return 1.0, limit
+        strengths = (options.strength, style.strength if style else None, self.config.decoding.strength, 1.0)
+        return next(value for value in strengths if value is not None), limit
 
     def word_limit(self, style: Style) -> int:
         return style.max_words or self.config.text.max_words or 24

@@ -10,11 +10,10 @@ import torch
 
 from threem.bundle.manifest import MANIFEST, VOCABULARY, WEIGHTS, Manifest, read_json, read_manifest, write_manifest
 from threem.bundle.tensors import checksum, from_int8, read_tensors, to_int8, write_tensors
-from threem.config import VLM
 from threem.errors import ModelError
 from threem.files import write_file
 from threem.models import MODELS
-from threem.models.base import Blueprint, CaptionModel
+from threem.models.base import Blueprint, Network
 from threem.text.subwords import Subwords
 from threem.text.vocabulary import Vocabulary
 from threem.vision.smolvlm import open_describer
@@ -26,7 +25,7 @@ class Model:
 
     manifest: Manifest
     vocabulary: Vocabulary | Subwords
-    network: CaptionModel
+    network: Network
 
     @classmethod
     def untrained(cls, manifest: Manifest, vocabulary: Vocabulary | Subwords) -> Self:
@@ -46,9 +45,8 @@ class Model:
                 f"{folder} was edited, or mixes two models: {', '.join(changed)} in {MANIFEST} or {VOCABULARY} "
                 f"is not what {WEIGHTS} was trained with."
             )
-        vocabulary = (
-            open_describer(manifest.config.features).subwords if manifest.config.arch == VLM else Vocabulary(words)
-        )
+        config = manifest.config
+        vocabulary = open_describer(config.features).subwords if config.pretrained else Vocabulary(words)
         try:
             with torch.device("meta"):  # no time or random numbers are spent on weights that are about to be replaced
                 model = cls.untrained(manifest, vocabulary)

@@ -7,18 +7,19 @@ import logging
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import threem
 from threem import progress
 from threem.bundle.manifest import Manifest, find_model, read_manifest
 from threem.cli.formats import FORMATS, SUFFIX_FORMATS
 from threem.cli.outputs import File, Output, Sidecars, Stream
-from threem.cli.parser import DECODING, picked
+from threem.cli.parser import ASKING, DECODING, picked
 from threem.data.formats.coco import coco_id
+from threem.data.notes import Notes, read_notes
 from threem.errors import InputError, PhotoError, first_few
 from threem.files import check_writable
-from threem.text.styles import find_style
+from threem.request import Frame
 from threem.vision.photos import photos_under
 
 if TYPE_CHECKING:
@@ -30,19 +31,25 @@ log = logging.getLogger(__name__)
 
 def caption(args: Namespace) -> list[PhotoError]:
     photos, folder = _find_photos(args.paths), find_model(args.model)
+    notes = read_notes(Path(args.notes), photos, args.encoding) if args.notes else {}
     index, count = args.shard
     if not (photos := photos[len(photos) * (index - 1) // count : len(photos) * index // count]):
         log.info("Shard %d/%d has no photos.", index, count)  # its output is still written, so that all can be joined
     if args.explain:
         check_writable(Path(args.explain), args.overwrite)
-    for style in args.styles:  # a slip is answered before PyTorch takes its seconds to load
-        find_style(style, read_manifest(folder).style_names)
+    manifest = read_manifest(folder)  # a slip is answered before PyTorch takes its seconds to load
+    styles = manifest.find_voices(args.styles, args.voices)
+    if Notes(args.note, notes) or args.notes:
+        manifest.check_prompted("work in a note")
+    Frame(args.prefix or "", args.suffix or "", args.max_chars)
+    asked: dict[str, Any] = picked(args, *ASKING) | {"notes": notes}
     from threem.engine import Engine
 
     engine = Engine.load(folder, device=args.device, precision=args.precision)
-    captioner, styles, skipped = threem.Captioner(engine), engine.find_styles(args.styles), list[PhotoError]()
+    captioner, skipped = threem.Captioner(engine), list[PhotoError]()
     explanation = _explanation(engine, len(photos)) if args.explain else None
-    output = _output(args, engine.manifest, styles, photos)
+    options = picked(args, *DECODING) | {key: value for key, value in asked.items() if value}
+    output = _output(args, engine.manifest, styles, photos, options)
 
     def skip(error: PhotoError) -> None:
         log.warning("%s Skipped.", error)
@@ -50,7 +57,7 @@ def caption(args: Namespace) -> list[PhotoError]:
 
     pending = output.pending(photos)
     progress.report("Captioning", 0, len(pending))
-    for captions in captioner.caption_each(pending, styles, on_error=skip, **picked(args, *DECODING)):
+    for captions in captioner.caption_each(pending, args.styles, voices=args.voices, on_error=skip, **options):
         output.write([one.as_record() for one in captions])
         if explanation:
             explanation.add(captions)
@@ -81,7 +88,9 @@ def _find_photos(paths: list[str]) -> list[str]:
     return photos
 
 
-def _output(args: Namespace, manifest: Manifest, styles: list[str], photos: list[str]) -> Output:
+def _output(
+    args: Namespace, manifest: Manifest, styles: list[str], photos: list[str], options: dict[str, Any]
+) -> Output:
     if args.format == "sidecar":
         if args.output:
             raise InputError("Sidecars are written beside their photos, so --format sidecar takes no --output.")
@@ -94,6 +103,12 @@ def _output(args: Namespace, manifest: Manifest, styles: list[str], photos: list
         log.warning("Several photos get the same image_id, and only file_name tells them apart: %s.", first_few(shared))
     if args.output in (None, "-"):
         return Stream(FORMATS[name])
-    options = picked(args, *DECODING)
-    settings = json.dumps([name, styles, options, manifest.model_dump(mode="json")])
-    return File(FORMATS[name], Path(args.output), hashlib.sha256(settings.encode()).hexdigest(), args.overwrite)
+    return File(FORMATS[name], Path(args.output), _settings_hash(name, styles, options, manifest), args.overwrite)
+
+
+def _settings_hash(form: str, styles: list[str], options: dict[str, Any], manifest: Manifest) -> str:
+    """What format 2 added is left out where it is unused, so that a run that 0.1.0 began goes on."""
+    added = {"config": {"decoding": {"candidates"}}, "styles": {"__all__": {"signature", "ending", "habits"}}}
+    model = manifest.model_dump(mode="json", exclude=None if manifest.config.prompted else added)
+    used = {key: value for key, value in options.items() if key != "candidates" or value is not None}
+    return hashlib.sha256(json.dumps([form, styles, used, model]).encode()).hexdigest()

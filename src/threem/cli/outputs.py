@@ -124,6 +124,9 @@ class Sidecars:
     def __init__(self, styles: list[str], overwrite: bool) -> None:
         self._styles, self._overwrite = styles, overwrite
         self._stems: Counter[Path] = Counter()
+        tags = Counter(_tag(style).casefold() for style in styles)
+        if alike := [style for style in styles if tags[_tag(style).casefold()] > 1]:
+            raise InputError(f"The sidecars of {first_few(alike)} would have the same name. Ask for one at a time.")
 
     def pending(self, photos: list[str]) -> list[str]:
         self._stems = Counter(
@@ -154,8 +157,12 @@ class Sidecars:
         """`a.jpg` and `a.png` would share a sidecar, so each keeps its extension: `a.jpg.txt`."""
         stem = Path(photo).with_suffix("")
         name = Path(photo).name if self._stems[stem] > 1 else stem.name
-        tag = "." + re.sub(r'[\x00-\x1f/\\:*?"<>|.]', "_", style) if len(self._styles) > 1 else ""
+        tag = f".{_tag(style)}" if len(self._styles) > 1 else ""
         return stem.with_name(f"{name}{tag}.txt")
+
+
+def _tag(style: str) -> str:
+    return re.sub(r'[\x00-\x1f/\\:*?"<>|.]', "_", style)
 
 
 def _entry(line: str) -> tuple[list[int], Records]:

@@ -9,7 +9,8 @@ from threem.errors import suggest
 from threem.version import __version__
 
 Parser = argparse.ArgumentParser
-DECODING = ("beam", "sample", "seed", "temperature", "n", "strength", "max_words", "ban")
+DECODING = ("beam", "candidates", "sample", "seed", "temperature", "n", "strength", "max_words", "ban")
+ASKING = ("note", "max_chars", "prefix", "suffix")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -37,9 +38,8 @@ def build_parser() -> Parser:
             group(sub)
         return sub
 
-    sub = command(
-        "caption", "captioning", "caption photos and folders", _model, _styles, _decoding, _runtime, _overwrite
-    )
+    groups: tuple[Callable[[Parser], None], ...] = (_model, _styles, _asking, _decoding, _runtime, _overwrite)
+    sub = command("caption", "captioning", "caption photos and folders", *groups)
     sub.add_argument("paths", nargs="+", metavar="PATH", help="a photo, or a folder with its subfolders")
     _format(sub, "text", "jsonl", "csv", "coco", "sidecar")
     sub.add_argument("-o", "--output", metavar="FILE", help="write here; an interrupted run goes on where it stopped")
@@ -51,7 +51,7 @@ def build_parser() -> Parser:
     _run(sub)
     sub.add_argument("--start-from", metavar="MODEL", help="start from this model's weights and words")
 
-    groups: tuple[Callable[[Parser], None], ...] = (_data, _model, _run, _runtime, _overwrite)
+    groups = (_data, _model, _run, _runtime, _overwrite)
     sub = command("teach", "teaching", "add a style to a model from a few examples, with photos or without", *groups)
     sub.add_argument("-s", "--style", metavar="NAME", required=True, help="the new style's name")
     sub.add_argument("--from-style", metavar="NAME", help="which of the data's styles (default: that of the same name)")
@@ -104,8 +104,8 @@ def _format(parser: Parser, *choices: str) -> None:
 
 
 def _model(parser: Parser) -> None:
-    text = "flickrstyle-vlm (the default), flickrstyle-3m, personality-vlm, base, a folder or a Hugging Face repository"
-    parser.add_argument("-m", "--model", help=text)
+    names = "everyday (the default), flickrstyle-vlm, flickrstyle-3m, personality-vlm, base"
+    parser.add_argument("-m", "--model", help=f"{names}, a folder or a Hugging Face repository")
 
 
 def _run(parser: Parser) -> None:
@@ -115,8 +115,20 @@ def _run(parser: Parser) -> None:
 
 
 def _styles(parser: Parser) -> None:
-    text = "a style; repeat it for several (default: all; in caption, a handful where there are many)"
+    text = "a style; repeat it for several (default: all; in caption, the model's default styles)"
     parser.add_argument("-s", "--style", dest="styles", action="append", default=[], metavar="NAME", help=text)
+
+
+def _asking(parser: Parser) -> None:
+    add = parser.add_argument_group("asking for a caption").add_argument
+    text = 'a voice described in words, such as "a film noir detective"; may repeat'
+    add("--voice", dest="voices", action="append", default=[], metavar="TEXT", help=text)
+    add("--note", metavar="TEXT", help="facts to work in: a name, a place, an occasion")
+    add("--notes", metavar="TABLE", help="a note for each photo, from the columns image and note")
+    add("--encoding", metavar="NAME", help="of that table, if it is not Unicode or Windows-1252")
+    add("--max-chars", type=int, metavar="N", help="the longest caption, prefix and suffix included")
+    add("--prefix", metavar="TEXT", help="put before each caption, exactly as typed")
+    add("--suffix", metavar="TEXT", help="put after each caption, exactly as typed")
 
 
 def _one_style(parser: Parser) -> None:
@@ -159,6 +171,7 @@ def _runtime(parser: Parser) -> None:
 def _decoding(parser: Parser) -> None:
     add = parser.add_argument_group("decoding (each model saves its own defaults)").add_argument
     add("--beam", type=int, metavar="N", help="the width of the search; 1 is greedy")
+    add("--candidates", type=int, metavar="N", help="how many everyday writes, to keep the best; more take longer")
     add("--sample", action="store_true", default=None, help="draw captions at random")
     add("--seed", type=int, metavar="N", help="makes --sample repeatable")
     add("--temperature", type=float, metavar="T", help="of --sample; higher is wilder")

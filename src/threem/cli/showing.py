@@ -5,9 +5,8 @@ from argparse import Namespace
 from collections import Counter
 from statistics import median
 
-from threem.bundle.manifest import Manifest, Provenance, find_model, read_manifest
+from threem.bundle.manifest import BUNDLED, DEFAULT_MODEL, Manifest, Provenance, find_model, read_manifest
 from threem.cli.console import aligned, printable
-from threem.config import VLM
 from threem.data import DataOptions, Dataset, read_data
 from threem.data.locate import locate_photos, missing_message
 from threem.errors import first_few
@@ -15,6 +14,7 @@ from threem.evaluation.records import LABELS
 from threem.vision.cache import cache_size, clear_cache, features_folder
 
 STYLES_SHOWN = 20
+CREDITS = "credits.jsonl.gz"
 
 
 def data(args: Namespace) -> None:
@@ -62,7 +62,8 @@ def info(args: Namespace) -> None:
     if args.format == "json":
         print(manifest.model_dump_json(indent=1))
         return
-    print(aligned([["model", str(folder)], *_facts(manifest)]))
+    credits = [["photo credits", str(BUNDLED / DEFAULT_MODEL / CREDITS)]] if manifest.config.prompted else []
+    print(aligned([["model", str(folder)], *_facts(manifest), *credits]))
     if styles := (manifest.scores or {}).get("styles"):
         keys = [key for key in LABELS if all(figures.get(key) is not None for figures in styles.values())]
         rows = [[LABELS[key], *(f"{round(each[key], 1):,}" for each in styles.values())] for key in keys]
@@ -81,13 +82,15 @@ def _facts(manifest: Manifest) -> list[list[str]]:
     lacking = [part for part, used in parts.items() if not used]
     decoding = config.decoding
     search = f"sampling at temperature {decoding.temperature:g}" if decoding.sample else f"beam {decoding.beam}"
+    if decoding.candidates:
+        search += f" for plain styles, and the best of {decoding.candidates} samples for voices"
     runs = [*manifest.built_on, *([data] if data else [])]
     facts = [
         ["architecture", ", ".join([config.arch, *(f"without {part}" for part in lacking if config.arch == "3m")])],
-        ["styles", first_few(manifest.style_names, 1000)],
+        ["styles", first_few(manifest.style_names, 1000) + config.prompted * ", and any --voice"],
         *([["by default", ", ".join(manifest.handful)]] if manifest.handful != manifest.style_names else []),
         ["base", f"{config.features.describer}, revision {config.features.describer_revision or 'main':.8}"]
-        if config.arch == VLM
+        if config.pretrained
         else ["sees", " and ".join(sees)],
         *(["trained on", _provenance(run)] for run in runs),
         ["decoding", f"{search}, strength {_strengths(manifest)}"],

@@ -6,6 +6,7 @@ import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 import threem
 from threem.cli.console import aligned, as_argument, printable
@@ -40,6 +41,9 @@ def _blocks(report: VoiceReport, given: str) -> list[str]:
         aligned([[given, one.image or one.scene_words or ""], ["  yours", one.example], ["  model", one.caption]])
         for one in report.held_out[:SHOWN]
     ]
+    if report.photos:
+        rows = [[Path(photo).name, caption] for photo, caption in report.photos.items()]
+        blocks.append(aligned([["real photo", "the model's caption"], *rows]))
     if report.habits:
         rows = [[f'"{habit}"', f"{share:.0f}%"] for habit, share in report.habits.items()]
         blocks.append(aligned([["habits of your examples", "in the model's captions"], *rows]))

@@ -32,6 +32,7 @@ class Source:
     path: Path
     options: DataOptions = field(default_factory=DataOptions)
     notes: list[str] = field(default_factory=list)
+    text_role: str = "caption"  # what a table's text is: "caption" or "note"
 
     def open(self, path: Path) -> "Source":
         return Source(path, self.options, self.notes)

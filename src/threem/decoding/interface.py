@@ -36,3 +36,4 @@ class Hypothesis:
     tokens: tuple[int, ...]  # without the start and the end
     logprob: float  # the mean over its tokens, the end included
     finished: bool  # False: it ran into the length limit
+    reward: float = 0.0  # what the model's reward head gave it, if it was sampled from a model that has one

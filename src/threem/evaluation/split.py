@@ -22,6 +22,7 @@ from threem.evaluation.plan import make_plan
 from threem.evaluation.records import Item, Scores
 from threem.evaluation.report import write_report
 from threem.files import StrPath, check_writable, write_file
+from threem.request import Request
 from threem.text.styles import FACTUAL, counterparts, matching_styles
 from threem.vision.features import Features
 
@@ -99,8 +100,8 @@ def caption_rows(
     images, size = list(styles), PHOTOS.get(engine.runtime.device.type, PHOTOS["cpu"])
     for start in range(0, len(images), size):
         batch = images[start : start + size]
-        wanted = [(at, style) for at, image in enumerate(batch) for style in styles[image]]
-        for best, *_ in engine.caption_features([store[image] for image in batch], wanted, options):
+        requests = [Request(at, style) for at, image in enumerate(batch) for style in styles[image]]
+        for best, *_ in engine.write([store[image] for image in batch], requests, options):
             yield replace(best, image=batch[best.index], index=start + best.index)
         if task:
             progress.report(task, start + len(batch), len(images))
@@ -125,11 +126,13 @@ def _in_styles(
 
 def _decoding_signature(engine: Engine, options: DecodingConfig, styles: Iterable[str]) -> str:
     """Where the styles differ in a setting, it lists each value."""
-    ids = [engine.styles.index(style) for style in styles]
-    own, used = [engine.manifest.styles[at] for at in ids], [engine.style_defaults(options, at) for at in ids]
+    own = [engine.manifest.styles[engine.styles.index(style)] for style in styles]
+    used = [engine.manifest.style_defaults(options, style.name) for style in own]
     strength, limit = (",".join(f"{value:g}" for value in sorted(set(values))) for values in zip(*used, strict=True))
     search = f"sample:t={options.temperature:g},seed={options.seed}" if options.sample else f"beam:{options.beam}"
     parts = [search, f"strength:{strength}", f"max_words:{limit}", f"precision:{engine.runtime.precision}"]
+    if options.candidates:
+        parts.append(f"candidates:{options.candidates}")
     if options.ban:
         parts.append(f"ban:{','.join(options.ban)}")
     if not options.block_trigrams:

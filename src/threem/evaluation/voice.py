@@ -1,10 +1,13 @@
 """How well a taught voice was caught, on examples that it never saw."""
 
-from collections import Counter, defaultdict
+import logging
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean
 
+from threem.captioner import Captioner
 from threem.data import Row
 from threem.engine import Engine
 from threem.errors import SetupError
@@ -12,12 +15,13 @@ from threem.evaluation.split import caption_rows
 from threem.metrics.overlap import cider_d
 from threem.metrics.ptb import tokenise
 from threem.metrics.style import StyleJudge, check_judge
+from threem.text.signatures import habits_of, phrases
 from threem.text.styles import FACTUAL
-from threem.text.word_kinds import FUNCTION
 from threem.text.words import join_words, split_words
 from threem.vision.features import Features
 
-HABITUAL = 0.6  # the share of the examples that have a phrase, from which it is a habit
+log = logging.getLogger(__name__)
+
 JUDGE_PHOTOS = 60  # whose plain captions the judge learns to tell the examples from
 
 
@@ -37,6 +41,7 @@ class VoiceReport:
     habits: dict[str, float]  # each phrase that most examples have, and the share of the captions that have it
     in_voice: dict[str, float]  # the share that a classifier takes for the voice, of "captions", "examples", "plain"
     cider: dict[str, float]  # against the held-out examples, of "captions" and "plain"
+    photos: dict[str, str] = field(default_factory=dict)  # real photos and their captions, where the examples had none
 
     @property
     def caught(self) -> bool:
@@ -46,9 +51,14 @@ class VoiceReport:
 
 
 def report_voice(
-    engine: Engine, features: Features, learn: list[Row], held: list[Row], *, with_photos: bool
+    engine: Engine, features: Features, learn: list[Row], held: list[Row], *, stand_ins: Sequence[Path] | None
 ) -> VoiceReport:
-    """Plain captions are the model's own in its neutral style. They need photos, and a model that has `factual`."""
+    """Plain captions are the model's own in its neutral style. They need photos, and a model that has `factual`.
+
+    Where the examples have no photos, habits are counted on the photos `stand_ins`. A held-out sentence would give
+    its own names away to the model.
+    """
+    with_photos = stand_ins is None
     examples, style = defaultdict(list), learn[0].style
     for row in held:
         examples[row.image].append(row.caption)
@@ -58,9 +68,14 @@ def report_voice(
         return [one.text for one in caption_rows(engine, features, rows, options)]
 
     written = {"captions": captions(list(examples), style)}
+    of_photos = Captioner(engine).caption_many(
+        stand_ins or (), style, n=1, on_error=lambda error: log.warning("%s", error)
+    )
+    photos = {str(one.image): one.text for one in of_photos}
+    counted = list(photos.values()) or written["captions"]
     habits = {
-        join_words(habit): 100 * fmean(habit in _phrases(text) for text in written["captions"])
-        for habit in (habits_of([row.caption for row in learn]) if examples else ())
+        join_words(habit): 100 * fmean(habit in phrases(text) for text in counted)
+        for habit in (habits_of([row.caption for row in learn]) if counted else ())
     }
     in_voice: dict[str, float] = {}
     if with_photos and examples and engine.manifest.neutral < len(engine.styles):
@@ -78,21 +93,7 @@ def report_voice(
         HeldOut(texts[0], caption, image) if with_photos else HeldOut(texts[0], caption, None, features[image].dense[0])
         for (image, texts), caption in zip(examples.items(), written["captions"], strict=True)
     )
-    return VoiceReport(tuple(shown), habits, in_voice, cider)
-
-
-def habits_of(examples: Sequence[str]) -> list[tuple[str, ...]]:
-    """The longest phrases that most examples share. "a" and a full stop are no habits."""
-    counts = Counter(phrase for text in examples for phrase in _phrases(text))
-    common = {phrase for phrase, count in counts.items() if count >= HABITUAL * len(examples)}
-    longest = common - {phrase[1:] for phrase in common} - {phrase[:-1] for phrase in common}
-    telling = [one for one in longest if len(one) > 2 or not {word.lower() for word in one} <= FUNCTION | {".", ","}]
-    return sorted(telling, key=lambda phrase: (-counts[phrase], phrase))
-
-
-def _phrases(text: str) -> set[tuple[str, ...]]:
-    words = split_words(text)
-    return {tuple(words[at : at + size]) for at in range(len(words)) for size in range(1, 13)}
+    return VoiceReport(tuple(shown), habits, in_voice, cider, photos)
 
 
 def _judge(examples: list[str], plain: list[str], judged: dict[str, list[str]]) -> dict[str, float]:

@@ -133,8 +133,8 @@ class Stage:
     at_once: int | None = None  # photos in one pass; a larger batch sums the gradients of several
 
 
-class CaptionModel(nn.Module, ABC):
-    """A caption is a *row*. `photo` and `style` (rows,) say which encoded photo and which style each row has."""
+class Network(nn.Module):
+    """The weights of a saved model."""
 
     def __init__(self, plan: Blueprint) -> None:
         super().__init__()
@@ -146,6 +146,13 @@ class CaptionModel(nn.Module, ABC):
             self.to(runtime.device)
         else:
             runtime.tuned(self)
+
+
+class CaptionModel(Network, ABC):
+    """A network with a fixed list of styles.
+
+    A caption is a *row*. `photo` and `style` (rows,) say which encoded photo and which style each row has.
+    """
 
     @abstractmethod
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:

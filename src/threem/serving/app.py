@@ -17,16 +17,16 @@ from pydantic import BaseModel
 
 from threem.bundle.manifest import Manifest
 from threem.errors import ConfigError, DownloadError, ModelError, SetupError, ThreemError, suggest
+from threem.request import NOTE_CHARS, Frame, checked_note
 from threem.serving.attention import Attention, has_attention
 from threem.serving.batcher import Answer, Ask, Batcher
 from threem.serving.guard import Guard
 from threem.serving.limits import Limits
-from threem.text.styles import find_style
 from threem.version import __version__
 from threem.vision.photos import check_photo
 
 PAGE = Path(__file__).parent / "page"
-FIELDS = ("image", "style", "model", "strength", "sample", "seed", "explain")
+FIELDS = ("image", "style", "voice", "note", "max_chars", "model", "strength", "sample", "seed", "explain")
 
 
 class Problem(BaseModel):
@@ -143,6 +143,11 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
             UploadFile, File(description=f"At most {limits.upload_bytes:,} bytes and {limits.pixels:,} pixels")
         ],
         style: Annotated[list[str], Form(default_factory=list, max_length=limits.styles)],
+        voice: Annotated[
+            list[str], Form(default_factory=list, max_length=limits.styles, description="A voice described in words")
+        ],
+        note: Annotated[str, Form(description=f"Facts to work in, of at most {NOTE_CHARS} characters")] = "",
+        max_chars: Annotated[int | None, Form(ge=1, description="The longest caption")] = None,
         model: Annotated[str | None, Form()] = None,
         strength: Annotated[float | None, Form(ge=0, le=20, allow_inf_nan=False)] = None,
         sample: Annotated[bool | None, Form(description="Draw a caption at random")] = None,
@@ -154,13 +159,16 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
         name, manifest = find(model)
         if explain and not has_attention(manifest):
             raise ConfigError(f"explain shows a 3M model's attention, and {name} has none.")
-        names = list(dict.fromkeys(find_style(one[:200], manifest.style_names) for one in style)) or manifest.handful
+        names = manifest.find_voices([one[:200] for one in style], voice)
+        if len(names) > limits.styles:
+            raise ConfigError(f"A request takes at most {limits.styles} styles and voices.")
+        if note := checked_note(note):
+            manifest.check_prompted("work in a note")
         photo = await image.read()
         await run_in_threadpool(check_photo, photo, limits.pixels)
         decoding = (("strength", strength), ("sample", sample), ("seed", seed))
-        answer = await _unless_gone(
-            request, asyncio.wrap_future(batcher.submit(Ask(name, photo, names, decoding, explain)))
-        )
+        ask = Ask(name, photo, names, decoding, explain, note, Frame(max_chars=max_chars))
+        answer = await _unless_gone(request, asyncio.wrap_future(batcher.submit(ask)))
         return Captions(captions=[Written(**one.as_record(), attention=attention) for one, attention in answer])
 
     return router

@@ -13,6 +13,7 @@ from threem.bundle.manifest import Manifest, read_manifest
 from threem.bundle.saved import Model
 from threem.engine import Caption, Engine
 from threem.errors import PhotoError
+from threem.request import Frame, Request
 from threem.runtime import Runtime
 from threem.serving.attention import Attention, attention_of
 from threem.vision.cache import Recent
@@ -30,6 +31,8 @@ class Ask:
     styles: list[str]
     decoding: tuple[tuple[str, float | bool | None], ...]
     explain: bool
+    note: str = ""
+    frame: Frame = field(default_factory=Frame)
     answer: Future[Answer] = field(default_factory=Future)
 
 
@@ -86,8 +89,8 @@ class Batcher:
                 ask.answer.set_exception(result)
             else:
                 read.append((ask, result))
-        wanted = [(at, style) for at, (ask, _) in enumerate(read) for style in ask.styles]
-        found = iter(engine.caption_features([photo for _, photo in read], wanted, options) if read else ())
+        requests = [Request(at, voice, ask.note, ask.frame) for at, (ask, _) in enumerate(read) for voice in ask.styles]
+        found = iter(engine.write([photo for _, photo in read], requests, options) if read else ())
         for ask, photo in read:
             captions = [next(found)[0] for _ in ask.styles]
             ask.answer.set_result(

@@ -24,6 +24,7 @@ from threem.errors import InputError
 from threem.evaluation.split import caption_rows
 from threem.metrics.overlap import cider_d
 from threem.metrics.ptb import tokenise
+from threem.models.base import CaptionModel
 from threem.runtime import Runtime
 from threem.text.sentences import proper_sentences
 from threem.text.subwords import Subwords
@@ -51,10 +52,11 @@ class Job:
     inherited: Mapping[str, Tensor] = field(default_factory=dict)  # weights to start from
 
     def run(self, checkpoint: Checkpoint, overwrite: bool, runtime: Runtime, team: Team) -> Manifest:
-        with _locked(checkpoint.output) if team.leads else nullcontext(), torch.random.fork_rng(devices=[]):
+        with locked(checkpoint.output) if team.leads else nullcontext(), torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.manifest.config.training.seed)
             model = Model.untrained(self.manifest, self.vocabulary)
             network, feed = model.network, Feed(self.learn, self.features, model, runtime.device)
+            assert isinstance(network, CaptionModel)
             fresh = network.load_state_dict(self.inherited, strict=False).missing_keys
             network.place(runtime, training=True)
             if fresh:
@@ -125,7 +127,7 @@ def as_written(rows: Sequence[Row]) -> list[Row]:
 
 
 @contextmanager
-def _locked(output: Path) -> Iterator[None]:
+def locked(output: Path) -> Iterator[None]:
     output.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(output / ".lock", blocking=False).acquire()

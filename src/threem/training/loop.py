@@ -13,6 +13,7 @@ from threem import progress
 from threem.bundle.manifest import Epoch, Manifest, write_manifest
 from threem.bundle.saved import Model
 from threem.errors import ModelError, TrainingError
+from threem.models.base import CaptionModel
 from threem.runtime import Runtime
 from threem.training.batches import Feed
 from threem.training.checkpoint import Checkpoint, Position
@@ -30,7 +31,9 @@ def fit(
     model: Model, feed: Feed, checkpoint: Checkpoint, validate: Validate, steady: bool, runtime: Runtime, team: Team
 ) -> Manifest:
     """Train, and keep the last stage's best epoch. Unless validation is `steady`, only its second half can be that."""
-    network, stages = model.network, model.network.stages(feed.config, feed.corpus())
+    network = model.network
+    assert isinstance(network, CaptionModel)
+    stages = network.stages(feed.config, feed.corpus())
     workers = {
         stage: Worker(network, stage, stages.count(stage), feed, runtime, team) for stage in dict.fromkeys(stages)
     }

@@ -61,6 +61,8 @@ def train(
     checkpoint = Checkpoint(Path(output))
     source = checkpoint.source(find_model(start_from)) if start_from else None
     like = source.manifest.config if source else None
+    if like and like.prompted:
+        raise ConfigError(f"train cannot start from {start_from}. threem teach adds a style to it, or refines one.")
     chosen = make_config(arch, preset, config, settings, features_elsewhere=bool(features), like=like)
     chosen = chosen.but(training=chosen.training.but(epochs=epochs, seed=seed))
     own_stage = chosen.arch in TWO_STAGES and chosen.training.style_epochs

@@ -1,17 +1,19 @@
 """`threem teach`: a new style as an adapter of its own, so that no old style can change."""
 
+import copy
 import gc
 import hashlib
+import itertools
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from threem.bundle.manifest import MANIFEST, Manifest, Style, find_model
 from threem.bundle.saved import Model
-from threem.config import VLM, Adapter, Config
+from threem.config import Adapter, Config
 from threem.data import DataOptions, Dataset, Row, read_data
 from threem.data.locate import locate_photos
 from threem.dataset_features import DatasetFeatures, MadeElsewhere
@@ -20,13 +22,17 @@ from threem.errors import ConfigError, DataError, ModelError, StyleError, first_
 from threem.evaluation.voice import VoiceReport, report_voice
 from threem.files import StrPath, check_writable
 from threem.presets import TEACHING, with_settings
+from threem.runtime import Runtime
 from threem.text.styles import FACTUAL, counterparts, find_style, fold_style, matching_styles
 from threem.text.vocabulary import Habit
 from threem.training.checkpoint import Checkpoint
 from threem.training.from_words import WordFeatures
 from threem.training.job import Job, as_written, provenance, word_limit
+from threem.training.prompted.teaching import GuessedScenes, describe, teach_adapter, with_signature
 from threem.training.run import prepare
 from threem.training.team import joined
+from threem.vision.features import Features
+from threem.vision.photos import photos_under
 from threem.vision.smolvlm import open_describer
 
 log = logging.getLogger(__name__)
@@ -34,6 +40,8 @@ log = logging.getLogger(__name__)
 FEWEST = 10  # examples
 PUSH = 1.5  # a strength
 HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 3, 30
+MOST_STAND_INS = 12  # photos, for the report on a voice from sentences alone
+SAMPLES = Path(__file__).parent.parent / "samples"
 
 
 @dataclass(frozen=True)
@@ -72,7 +80,8 @@ def teach(
     dataset = read_data(data, DataOptions(images, columns or {}, None, encoding)).announced()
     rows = as_written([row._replace(style=name) for row in _rows_of_style(dataset, name, from_style)])
     from_words = text_only or _has_no_photos(dataset, rows, named_folder=images is not None)
-    if any(bool(one.scene_words) != from_words for one in source.manifest.adapters if name in one.styles):
+    earlier = [one for one in source.manifest.adapters if name in one.styles and not source.manifest.config.prompted]
+    if any(bool(one.scene_words) != from_words for one in earlier):
         raise StyleError(
             f"The model learned {name!r} {'with photos' if from_words else 'from sentences alone'}, and can refine it "
             f"only in the same way. {'Give the photos' if from_words else 'Pass --text-only'}, or choose a new name."
@@ -92,9 +101,10 @@ def teach(
     checkpoint.check(identity, overwrite)  # before the long work
 
     with joined(device, precision) as (team, runtime):
-        store: WordFeatures | DatasetFeatures
+        store: WordFeatures | GuessedScenes | DatasetFeatures
         if from_words:
-            store, skipped = WordFeatures(learn + held, config), []
+            rows, skipped = learn + held, []
+            store = GuessedScenes(rows, _engine(source, runtime)) if config.prompted else WordFeatures(rows, config)
             learn, held = store.rows[: len(learn)], store.rows[len(learn) :]
         else:
             store = DatasetFeatures(dataset, learn + held, config, runtime, MadeElsewhere())
@@ -103,23 +113,40 @@ def teach(
             skipped, identity["photos"] = store.skipped, store.fingerprint()
         if not learn:
             raise DataError("None of the photos to learn from could be read.")
-        manifest = _manifest(source, config, dataset, learn, store.usual if isinstance(store, WordFeatures) else 0)
-        vocabulary = open_describer(config.features).subwords
-        Job(manifest, vocabulary, learn, [], store, identity, source.network.state_dict()).run(
-            checkpoint, overwrite, runtime, team
-        )
+        manifest = _manifest(source, config, dataset, learn, store)
+        if not config.prompted:
+            vocabulary = open_describer(config.features).subwords
+            job = Job(manifest, vocabulary, learn, [], store, identity, source.network.state_dict())
+            job.run(checkpoint, overwrite, runtime, team)
+        elif team.leads:  # the work is too small to share
+            scenes = (
+                store.scenes if isinstance(store, GuessedScenes) else describe(learn, store, _engine(source, runtime))
+            )
+            teach_adapter(manifest, source, learn, scenes, store, checkpoint, identity, overwrite, runtime)
         team.wait()
     log.info("Captioning the examples that were held out.")
     gc.collect()  # the network that trained, before the saved one loads beside it
     engine = Engine.load(checkpoint.output, device=device, precision=precision)
-    report = report_voice(engine, store, learn, held, with_photos=not from_words)
+    report = report_voice(engine, store, learn, held, stand_ins=_photos_to_report_on(images) if from_words else None)
     if not report.caught:
         log.warning("The held-out captions show little of the voice. More examples, or more --epochs, would help.")
     return TeachingResult(checkpoint.output, name, len(learn), from_words, report, tuple(skipped))
 
 
+def _engine(source: Model, runtime: Runtime) -> Engine:
+    """On a copy, so that the language model's memory goes when the engine does."""
+    network = copy.copy(source.network)
+    network.place(runtime)
+    return Engine(replace(source, network=network), runtime)
+
+
+def _photos_to_report_on(folder: StrPath | None) -> list[Path]:
+    own = list(itertools.islice(photos_under(Path(folder)), MOST_STAND_INS)) if folder else []
+    return own or list(photos_under(SAMPLES))
+
+
 def _style_name(source: Manifest, name: str) -> str:
-    if source.config.arch != VLM:
+    if not source.config.pretrained:
         raise ModelError(
             f"A {source.config.arch} model knows only the words and photos that it was trained on, so a few examples "
             "cannot teach it a voice. Leave out -m to teach a pretrained decoder, or add the captions to its data and "
@@ -200,7 +227,10 @@ def _config(source: Manifest, settings: Mapping[str, Any], examples: int, from_w
     epochs = max(1, min(14, round(70 / math.sqrt(examples))))
     start = source.config.but(training={}, model=source.config.model.but(from_words=False))
     strength = PUSH if from_words or start.decoding.beam == 1 else 1
-    config = with_settings(start, TEACHING, {"epochs": epochs, "decoding.strength": strength}, settings)
+    usual = {"epochs": epochs, "decoding.strength": strength}
+    if start.prompted:  # it knows how to caption in a voice, and more passes would only make it recite the examples
+        usual = {"epochs": max(1, min(4, round(15 / math.sqrt(examples)))), "decoding.strength": 1, "batch_size": 4}
+    config = with_settings(start, TEACHING, usual, settings)
     fixed = ("arch", "features.", "decoding.") if source.adapters else ("arch",)
     own = ("decoding.strength", "decoding.max_words")  # a style has these for itself
     changed = [key for (key, now), was in zip(config.flat().items(), start.flat().values(), strict=True) if now != was]
@@ -214,7 +244,7 @@ def _config(source: Manifest, settings: Mapping[str, Any], examples: int, from_w
     return config
 
 
-def _manifest(source: Model, config: Config, dataset: Dataset, learn: list[Row], scene_words: int) -> Manifest:
+def _manifest(source: Model, config: Config, dataset: Dataset, learn: list[Row], store: Features) -> Manifest:
     old, base, captions = source.manifest, open_describer(config.features), [row.caption for row in learn]
     limits = (
         (config.decoding.max_words, old.config.decoding.max_words),
@@ -228,6 +258,9 @@ def _manifest(source: Model, config: Config, dataset: Dataset, learn: list[Row],
         strength=config.decoding.strength,
         max_words=asked or word_limit(captions, base.subwords),
     )
+    if config.prompted:
+        style = with_signature(style, captions)
+    scene_words = store.usual if isinstance(store, WordFeatures) else 0
     adapter = Adapter(styles=(style.name,), rank=config.model.rank, scene_words=scene_words)
     decoding = config.decoding.model_dump() | old.config.decoding.model_dump(include={"strength", "max_words"})
     manifest = Manifest(
@@ -237,7 +270,7 @@ def _manifest(source: Model, config: Config, dataset: Dataset, learn: list[Row],
         adapters=(*old.adapters, adapter),
         pooled_width=base.width,
         grid_width=base.width,
-        trained_on=provenance(dataset, learn, with_photos=not scene_words),
+        trained_on=provenance(dataset, learn, with_photos=isinstance(store, DatasetFeatures)),
         terms=(base.terms, *([dataset.terms] if dataset.terms else [])),
     )
     return manifest.after(old) if old.adapters else manifest

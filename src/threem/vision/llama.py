@@ -35,10 +35,14 @@ class Prefixes:
     def to(self, dtype: torch.dtype) -> Self:
         return replace(self, pairs=[(keys.to(dtype), values.to(dtype)) for keys, values in self.pairs])
 
+    def select(self, which: Tensor) -> Self:
+        return type(self)([(keys[which], values[which]) for keys, values in self.pairs], self.lengths[which])
+
     @classmethod
-    def joined(cls, parts: Iterable[Self]) -> Self:
+    def joined(cls, parts: Iterable[Self], size: int = 0) -> Self:
+        """Padded to the longest, and at least to `size`."""
         parts = list(parts)
-        size = max(part.pairs[0][0].shape[2] for part in parts)
+        size = max(size, *(part.pairs[0][0].shape[2] for part in parts))
 
         def join(layer: int, half: int) -> Tensor:
             tensors = (part.pairs[layer][half] for part in parts)
@@ -90,7 +94,7 @@ class Llama(nn.Module):
         sizes = [(all_heads * size, width), (width, heads * size), (2 * inner, width), (width, inner)]
         return dict(zip(PROJECTIONS, sizes, strict=True))
 
-    def embed(self, tokens: Tensor | Sequence[int]) -> Tensor:
+    def embed(self, tokens: Tensor | Sequence[int] | Sequence[Sequence[int]]) -> Tensor:
         return self.embeddings[torch.as_tensor(tokens, device=self.embeddings.device)].float()
 
     def read(self, inputs: Tensor, lengths: Tensor | None = None) -> Prefixes:

@@ -18,6 +18,8 @@ NAMES = {
     "split": (("split",),),
 }
 
+NOTE_NAMES = {"image": NAMES["image"], "caption": (("note", "notes"),), "style": (), "split": ()}
+
 _BOOKKEEPING = re.compile(r"|id|imageid|index|unnamed:\d+|path|logprob|finished")
 
 
@@ -32,7 +34,7 @@ def candidates(source: Source, headers: Sequence[str], role: str) -> list[int]:
         raise DataError(f"--column has no role {unknown!r}. {suggest(unknown, NAMES)}")
     if role in chosen:
         return [index for index, name in enumerate(names) if name == chosen[role]]
-    for tier in NAMES[role]:
+    for tier in (NOTE_NAMES if source.text_role == "note" else NAMES)[role]:
         if found := [index for index, name in enumerate(names) if name in tier and name not in chosen.values()]:
             return found
     return []
@@ -42,6 +44,10 @@ def find_columns(source: Source, headers: Sequence[str]) -> dict[str, int]:
     """The position of each role that the table has."""
     found = {role: candidates(source, headers, role) for role in NAMES}
     named = [header.strip() for header in headers if header.strip()]
+    if source.text_role == "note":
+        if len(found["image"]) != 1 or len(found["caption"]) != 1:
+            raise source.error(f"it needs one column image and one column note, and has {first_few(named, 12)}.")
+        return {"image": found["image"][0], "caption": found["caption"][0]}
     # A table of nothing but captions, styles and splits is text alone. Any other needs photos.
     has_more = len(named) > sum(len(places) for places in found.values())
     asked = {role.strip().lower() for role in source.options.columns}

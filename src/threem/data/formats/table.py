@@ -31,7 +31,7 @@ def read_json(source: Source) -> Dataset | None:
         return None
     records = source.json if isinstance(source.json, list) else [source.json]
     if not all(isinstance(record, dict) for record in records):
-        raise source.error("a JSON table is a list of objects, each with an image and a caption.")
+        raise source.error(f"a JSON table is a list of objects, each with an image and a {source.text_role}.")
     spellings = {plain_name(key): key for record in records for key in record}
     if not spellings:
         return source.dataset("table", [])
@@ -142,6 +142,8 @@ def _no_header(source: Source, lines: Lines) -> DataError:
     widest = max(filled[:HEADER_WITHIN], key=len, default=[])
     if not widest:
         return source.error("it is empty.")
+    if source.text_role == "note":
+        return source.error(f"found no header image,note; the likeliest row reads {', '.join(widest):.120}.")
     return source.error(
         f"found no header with a caption column; the likeliest row reads {', '.join(widest):.120}. "
         "Add a header such as image,style,caption, or name the columns with --column caption=NAME --column image=NAME."
@@ -171,7 +173,7 @@ def _rows(source: Source, headers: list[str], lines: Lines, unit: str) -> list[R
         if any(text_of(cell).strip() for cell in cells[len(headers) :]):
             raise source.error(
                 f"{unit} {number} has {len(cells)} cells and the header {len(headers)}. "
-                "Put quotes around a caption that holds the separator."
+                f"Put quotes around a {source.text_role} that holds the separator."
             )
         padded = [*cells, *[None] * len(headers)]
         try:

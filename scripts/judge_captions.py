@@ -1,0 +1,171 @@
+"""Measure how many captions are postable, on the photos of the voices set. results/everyday/README.md has the method.
+
+write   captions a split with a model, and adds them to CAPTIONS
+sheets  deals CAPTIONS out to readers, shuffled and unnamed, with some of the set's own captions mixed in
+label   joins the readers' answers to CAPTIONS
+table   prints each share with its count and interval
+"""
+
+import argparse
+import json
+import random
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from scipy.stats import binomtest
+
+from threem.files import write_file
+from threem.text.notes import wrong_names
+from threem.text.words import is_mark, split_words
+
+Record = dict[str, Any]
+
+FOUR = ["humorous", "romantic", "cheerful", "dramatic"]
+STYLES = ["factual", "title", "keywords", "detailed", *FOUR]
+UNSEEN_VOICES = {  # no training caption is in these
+    "val": "a wizard, a football coach, a museum guide, a toddler, a secret agent, a radio DJ, a drill sergeant, "
+    "a doctor, a surfer dude, a butler",
+    "test": "an auctioneer, a flight attendant, a medieval knight, a yoga teacher, a real estate agent, a robot, "
+    "a cowboy, a proud grandmother, a fortune cookie, a lawyer",
+}
+QUESTIONS = ("true", "in_voice", "postable")
+WRITTEN = "written"  # as a system: the set's own captions
+WRITTEN_A_PHOTO = 2
+SHORTEST_SIDE = 400
+INSTRUCTIONS = """Look at each photo, then answer three questions of each caption below it, yes or no.
+
+- True: nothing in it contradicts the photo, and it is about this photo. Figures of speech and the note's facts are allowed.
+- In voice: someone shown only the caption would agree that it has the voice in brackets. A plain description is not
+  humorous. factual is one plain sentence, detailed is a fuller description, and title and keywords are what they say.
+- Postable: it is true, in voice, makes sense and reads well, so that the photo's owner could post it with no edit. It
+  need not be brilliant. With a note, it must use the note. Keywords must not repeat.
+
+Answer with one line for each caption: its number, a space, and three letters y or n, such as "17 yyn".
+"""
+
+
+def read(path: Path) -> list[Record]:
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()] if path.exists() else []
+
+
+def save(path: Path, records: list[Record]) -> None:
+    write_file(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
+
+
+def write(args: argparse.Namespace) -> None:
+    import threem
+
+    rows = [row for row in read(args.voices / "captions.jsonl") if row["split"] == args.split]
+    noted = {row["image"]: row for row in rows if row["note"]}
+    images = sorted(noted)[: args.photos]
+    captioner, records = threem.Captioner.load(args.model), read(args.captions)
+    system = Path(args.model).name
+
+    def add(group: str | None, own: list[str], **asked: Any) -> None:
+        for caption in captioner.caption_many([args.voices / image for image in own], **asked):
+            image = own[caption.index]
+            note = noted[image]["note"] if group == "with a note" else ""
+            about = {"system": system, "group": group or caption.style, "image": image, "style": caption.style}
+            records.append(about | {"note": note, "caption": caption.text})
+
+    add(None, images, styles=[style for style in STYLES if style in captioner.styles])
+    if "detailed" in captioner.styles:
+        voices = UNSEEN_VOICES[args.split].split(", ")
+        for at, voice in enumerate(voices):
+            add("unseen voices", images[at :: len(voices)], voices=[voice])
+        for style in sorted({noted[image]["style"] for image in images}):
+            own = [image for image in images if noted[image]["style"] == style]
+            add("with a note", own, voices=[style], notes={image: noted[image]["note"] for image in own})
+    save(args.captions, records)
+
+
+def sheets(args: argparse.Namespace) -> None:
+    rng = random.Random(0)
+    records = [record for record in read(args.captions) if record["system"] != WRITTEN]
+    images = sorted({record["image"] for record in records})
+    own = [row for row in read(args.voices / "captions.jsonl") if row["style"] in STYLES and not row["note"]]
+    for image in images:
+        for row in rng.sample([row for row in own if row["image"] == image], WRITTEN_A_PHOTO):
+            about = {"system": WRITTEN, "group": row["style"], "image": image, "style": row["style"]}
+            records.append(about | {"note": "", "caption": row["caption"]})
+    rng.shuffle(records)
+    records.sort(key=lambda record: record["image"])
+    save(args.captions, records)
+
+    args.sheets.mkdir(parents=True, exist_ok=True)
+    texts = [INSTRUCTIONS] * args.readers
+    for at, image in enumerate(images):
+        photo = Image.open(args.voices / image).convert("RGB")
+        scale = max(1, SHORTEST_SIDE / min(photo.size))
+        photo.resize((round(photo.width * scale), round(photo.height * scale))).save(args.sheets / f"{at}.png")
+        lines = [f"\nPhoto: {args.sheets / f'{at}.png'}"]
+        for number, record in enumerate(records):
+            if record["image"] == image:
+                note = f"; note: {record['note']}" if record["note"] else ""
+                lines.append(f"{number} [{record['style']}{note}] {record['caption']}")
+        texts[at % args.readers] += "\n".join(lines) + "\n"
+    for reader, text in enumerate(texts):
+        write_file(args.sheets / f"sheet-{reader}.txt", text)
+
+
+def label(args: argparse.Namespace) -> None:
+    lines = [line for path in args.sheets.glob("answers-*.txt") for line in path.read_text().splitlines()]
+    answers = dict(line.split() for line in lines if line.strip())
+    records = read(args.captions)
+    for number, record in enumerate(records):
+        record |= {key: letter == "y" for key, letter in zip(QUESTIONS, answers[str(number)], strict=True)}
+    save(args.captions, records)
+
+
+def table(args: argparse.Namespace) -> None:
+    groups = defaultdict(list)
+    for record in read(args.captions):
+        if record["system"] == WRITTEN:
+            groups[WRITTEN, "all"].append(record)
+            continue
+        groups[record["system"], record["group"]].append(record)
+        if record["group"] in FOUR:
+            groups[record["system"], "its voices together"].append(record)
+    print("| system | asked for | true, % | in voice, % | postable | %, with its 95% interval | same three words, % |")
+    print("|---|---|---|---|---|---|---|")
+    for (system, group), records in sorted(groups.items()):
+        true, in_voice, postable = (sum(record[key] for record in records) for key in QUESTIONS)
+        count = len(records)
+        low, high = binomtest(postable, count).proportion_ci(method="wilson")
+        share = f"{100 * postable / count:.0f} [{100 * low:.0f}, {100 * high:.0f}]"
+        cells = [f"{100 * true / count:.0f}", f"{100 * in_voice / count:.0f}", f"{postable} of {count}", share]
+        print(f"| {system} | {group} | {' | '.join(cells)} | {commonest_end(records):.0f} |")
+    for (system, group), records in groups.items():
+        if group == "with a note":
+            exact = sum(not wrong_names(record["caption"], record["note"]) for record in records)
+            print(f"\n{system} has every name of the note exactly and once in {exact} of {len(records)}.")
+
+
+def commonest_end(records: list[Record]) -> float:
+    """The per cent of the captions that share the commonest opening or ending of three words."""
+    counts = Counter[tuple[str, ...]]()
+    for record in records:
+        words = [word for word in split_words(record["caption"].lower()) if not is_mark(word)]
+        counts.update([("opening", *words[:3]), ("ending", *words[-3:])])
+    return 100 * max(counts.values()) / len(records)
+
+
+def main() -> None:
+    steps = {step.__name__: step for step in (write, sheets, label, table)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("step", choices=steps)
+    parser.add_argument("captions", type=Path, metavar="CAPTIONS", help="a JSON Lines file")
+    parser.add_argument("--voices", type=Path, help="the set's folder, with captions.jsonl and images/")
+    parser.add_argument("--model", default="everyday")
+    parser.add_argument("--split", choices=UNSEEN_VOICES, default="val")
+    parser.add_argument("--photos", type=int, help="only so many of the split")
+    parser.add_argument("--sheets", type=Path, help="the folder of the sheets, and of the readers' answers-N.txt")
+    parser.add_argument("--readers", type=int, default=6)
+    args = parser.parse_args()
+    steps[args.step](args)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""What can be asked of a model for one caption, and the limits on a user's text."""
+
+import unicodedata
+from dataclasses import dataclass
+
+from threem.errors import ConfigError
+
+NOTE_CHARS = 200
+VOICE_CHARS = 100
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The text around a caption, and the length that all of it must fit in."""
+
+    prefix: str = ""
+    suffix: str = ""
+    max_chars: int | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.prefix, str) and isinstance(self.suffix, str)):
+            raise ConfigError("A prefix or a suffix is text.")
+        if self.max_chars is not None and (type(self.max_chars) is not int or self.max_chars < 1):
+            raise ConfigError(f"max_chars is a whole number, 1 or more (it is {self.max_chars!r}).")
+        if self.room is not None and self.room < 1:
+            raise ConfigError(f"The prefix and suffix leave no room for a caption in {self.max_chars} characters.")
+
+    @property
+    def room(self) -> int | None:
+        """The characters that are left for the caption itself."""
+        return None if self.max_chars is None else self.max_chars - len(self.prefix) - len(self.suffix)
+
+
+@dataclass(frozen=True)
+class Request:
+    photo: int  # its position among the photos of the call
+    voice: str  # one of the model's styles, or a description
+    note: str = ""
+    frame: Frame = Frame()
+
+
+def checked_note(note: str, of: str = "") -> str:
+    """`of` names its photo, for the message."""
+    return _checked(note, f"The note for {of}" if of else "The note", NOTE_CHARS)
+
+
+def checked_voice(voice: str) -> str:
+    if not (text := _checked(voice, "The voice", VOICE_CHARS)):
+        raise ConfigError('The voice is empty. Describe it in a few words, such as "a film noir detective".')
+    return text
+
+
+def _checked(text: str, what: str, limit: int) -> str:
+    """One line in one Unicode form, with no control characters."""
+    if not isinstance(text, str):
+        raise ConfigError(f"{what} must be text, not {type(text).__name__}.")
+    line = unicodedata.normalize("NFC", " ".join(text.split()))
+    if len(line) > limit:
+        raise ConfigError(f"{what} has {len(line):,} characters, and the limit is {limit}.")
+    if odd := [character for character in line if unicodedata.category(character) in ("Cc", "Cs")]:
+        raise ConfigError(f"{what} holds {odd[0]!r}, which is not text.")
+    return line

@@ -1,0 +1,1 @@
+"""Training and teaching a prompted model."""

@@ -1,0 +1,1 @@
+"""Requests in, captions out: a writer for each way that a model can be asked."""
