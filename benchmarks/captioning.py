@@ -1,4 +1,4 @@
-"""The default model, as whole processes on photos that are in no cache."""
+"""A model beside other runtimes of SmolVLM-256M, as whole processes on photos that are in no cache."""
 
 import shutil
 import sys
@@ -23,7 +23,7 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
         (folder := Path(scratch, "photos")).mkdir()
         photos = [shutil.copy(path, folder) for path in list(photos_under(args.photos))[: args.count]]
         ours = (*THREEM, "caption", "--device", runtime.device, "--precision", runtime.precision)
-        ours += ("--model", args.model) if args.model else ()
+        ours += ("--model", args.model)
         process(*ours, photos[0])  # downloads the base, and fills the disk cache for both sides
 
         greedy = process(*ours, folder, "--beam", 1, "--strength", 1)

@@ -18,7 +18,7 @@ from threem.vision.photos import photos_under
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
     photo = next(iter(photos_under(args.photos)))
     command = (*THREEM, "caption", photo, "--device", runtime.device, "--precision", runtime.precision)
-    command += ("--model", args.model) if args.model else ()
+    command += ("--model", args.model)
     process(*command)  # downloads the base, and fills the disk cache
     floor = process(sys.executable, "-c", "import torch").seconds
     with tempfile.TemporaryDirectory() as cache:

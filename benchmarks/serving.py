@@ -22,9 +22,7 @@ CLIENTS, ROUND, LONG_RUN = (1, 8, 32), 32, 1000
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
     photos = [path.read_bytes() for path in list(photos_under(Path(args.photos)))[:ROUND]]
     command = [*THREEM, "serve", "--port", "0", "--device", str(runtime.device), "--precision", runtime.precision]
-    with subprocess.Popen(
-        command + ["--model", args.model] * bool(args.model), stderr=subprocess.PIPE, text=True
-    ) as server:
+    with subprocess.Popen([*command, "--model", args.model], stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+/", line)))
             yield from load(url, photos, psutil.Process(server.pid))

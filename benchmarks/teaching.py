@@ -29,7 +29,7 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
         captions = itertools.cycle(map(" ".join, itertools.product(*PARTS)))  # as long as FlickrStyle's
         with table.open("w", newline="") as file:
             csv.writer(file).writerows([("image", "caption"), *zip(photos, captions, strict=False)])
-        flags = ("--device", runtime.device, "--precision", runtime.precision, *("-m", args.model) * bool(args.model))
+        flags = ("--device", runtime.device, "--precision", runtime.precision, "-m", args.model)
         captioning = process(*THREEM, "caption", folder, *flags)
         teaching = process(*THREEM, "teach", table, "--style", "mine", "-o", Path(scratch, "model"), *flags)
     work, share = f"Teaching a voice from {len(photos)} new photos", teaching.seconds / captioning.seconds

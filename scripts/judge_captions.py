@@ -28,7 +28,7 @@ UNSEEN_VOICES = {  # no training caption is in these
     "val": "a wizard, a football coach, a museum guide, a toddler, a secret agent, a radio DJ, a drill sergeant, "
     "a doctor, a surfer dude, a butler",
     "test": "an auctioneer, a flight attendant, a medieval knight, a yoga teacher, a real estate agent, a robot, "
-    "a cowboy, a proud grandmother, a fortune cookie, a lawyer",
+    "a cowboy, an astronaut, a fortune cookie, a lawyer",
 }
 QUESTIONS = ("true", "in_voice", "postable")
 WRITTEN = "written"  # as a system: the set's own captions

@@ -10,7 +10,7 @@ from threem.bundle.manifest import BUNDLED
 from threem.data.formats.personality import POLITE
 
 ROOT = Path(__file__).parents[1]
-CAT = ROOT / "docs" / "photos" / "cat.jpg"
+CAT = ROOT / "src" / "threem" / "samples" / "cat.jpg"
 EXACT = {"device": "cpu", "precision": "fp32"}
 
 

@@ -48,6 +48,14 @@ def test_gradients_pass_through_a_network_that_trains_under_int8():
 
 
 @x86
+def test_a_gradient_through_int8_is_close():
+    torch.manual_seed(0)
+    layer, x, upstream = nn.Linear(512, 256), torch.randn(4, 512, requires_grad=True), torch.randn(4, 256)
+    Int8Linear(layer)(x).backward(upstream)
+    assert error(x.grad, upstream @ layer.weight.detach()) < 0.04
+
+
+@x86
 def test_the_real_describer_sees_the_same_in_int8():
     config = make_config(settings={"backbone": "describer"})
     [exact], [quick] = (Extractor(config, runtime).extract([CAT]) for runtime in (FP32, Runtime.choose("cpu", "int8")))

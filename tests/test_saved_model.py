@@ -95,7 +95,7 @@ def test_a_saved_model_loads_by_its_hugging_face_name(seeing_model, toy, tmp_pat
         ("weights.safetensors", None, "missing"),
         ("model.json", None, "not a saved model"),
         ("model.json", lambda b: b[:50], "damaged"),
-        ("model.json", lambda b: b.replace(b'"format_version": 1', b'"format_version": 2'), "newer.*Upgrade"),
+        ("model.json", lambda b: b.replace(b'"format_version": 2', b'"format_version": 3'), "newer.*Upgrade"),
         ("model.json", lambda b: b.replace(b'"hidden_size": 48', b'"hidden_size": 64'), r"model\.hidden_size"),
         ("model.json", lambda b: b.replace(b'"threem_version": "', b'"new": 1, "threem_version": "9'), "upgrade"),
         ("model.json", lambda b: b.replace(b'"grid": 7', b'"grid": 5'), r"features\.grid"),
