@@ -36,7 +36,8 @@ WRITTEN_A_PHOTO = 2
 SHORTEST_SIDE = 400
 INSTRUCTIONS = """Look at each photo, then answer three questions of each caption below it, yes or no.
 
-- True: nothing in it contradicts the photo, and it is about this photo. Figures of speech and the note's facts are allowed.
+- True: nothing in it contradicts the photo, and it is about this photo. Figures of speech and the note's facts are
+  allowed.
 - In voice: someone shown only the caption would agree that it has the voice in brackets. A plain description is not
   humorous. factual is one plain sentence, detailed is a fuller description, and title and keywords are what they say.
 - Postable: it is true, in voice, makes sense and reads well, so that the photo's owner could post it with no edit. It

@@ -74,6 +74,22 @@ def test_a_model_and_checkpoint_of_format_1_still_open(kind, tmp_path, monkeypat
     assert ("Resuming" in caplog.text, after[: len(before)], len(after) > len(before)) == (True, before, True)
 
 
+def test_a_prompted_model_and_checkpoint_of_format_2_still_open(tmp_path, monkeypatch, caplog):
+    """Never write these files again either. They use format 1's base and photos."""
+    shutil.copytree(KEPT, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(shutil.copytree(KEPT.with_name("format-2"), tmp_path, dirs_exist_ok=True))
+    exact = {"device": "cpu", "precision": "fp32"}
+    now = threem.Captioner.load("prompted-taught", **exact).caption_many("data/p0.jpg", beam=2)
+    then = map(json.loads, Path("prompted-taught/said.jsonl").read_text().splitlines())
+    assert [one.text for one in now] == [one["caption"] for one in then]
+    with caplog.at_level("INFO", "threem"):
+        threem.teach("shop.txt", "prompted-interrupted", style="shop", model="prompted", settings={"rank": 2}, **exact)
+    assert "Resuming" in caplog.text
+    resumed, whole = (Model.load(Path(name)) for name in ("prompted-interrupted", "prompted-taught"))
+    assert resumed.manifest.styles == whole.manifest.styles
+    torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict(), atol=1e-3, rtol=0)
+
+
 def test_a_saved_model_loads_by_its_hugging_face_name(seeing_model, toy, tmp_path, monkeypatch):
     """From the hub's own cache, as after a download: no public repository holds a threem model yet."""
     repository = tmp_path / "models--someone--voice"

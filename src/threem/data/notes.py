@@ -65,6 +65,8 @@ def read_notes(path: Path, photos: Sequence[str], encoding: str | None = None) -
         for photo in found:
             if notes.setdefault(photo, note) != note:
                 raise DataError(f"{path}: {image} has two different notes. Join them in one row.")
+    if not (notes or unmatched):
+        log.warning("%s holds no notes.", path)
     if unmatched:
         log.warning("%s has notes for photos that are not among those given: %s.", path, first_few(unmatched))
     return notes
