@@ -91,3 +91,9 @@ def test_a_layer_over_steps_gets_the_gradient_that_autograd_gives(precision, tol
                 loss = loss + x.float().square().sum()
         gradients.append(torch.autograd.grad(loss, list(layer.parameters())))
     torch.testing.assert_close(*gradients, atol=tolerance, rtol=tolerance)
+
+
+def test_onednn_works_wherever_it_should_and_is_left_out_where_it_fails(monkeypatch):
+    assert can_pack() == torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    monkeypatch.setattr(Int8Linear, "product", lambda *_: torch.ops.onednn.renamed_in_a_later_release())
+    assert not can_pack.__wrapped__()

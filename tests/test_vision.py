@@ -105,3 +105,10 @@ def test_the_size_is_said_before_a_download_and_nothing_after(tmp_path, monkeypa
     assert said == ["Downloading timm/resnet18.a1_in1k (47 MB). This happens once."]
     with pytest.raises(DownloadError, match=r"resnet50\.a1_in1k is not on this machine"):
         hub.fetch("timm/resnet50.a1_in1k", ["model.safetensors"])
+
+
+@pytest.mark.parametrize("name", ["crossvit_tiny_240", "coat_tiny", "pit_ti_224"])
+def test_a_network_that_ends_in_no_grid_is_refused(name):
+    network = timm.create_model(name).eval()
+    with torch.no_grad(), pytest.raises(ConfigError, match="no single grid"):
+        as_maps(network.forward_features(torch.zeros(1, *network.pretrained_cfg["input_size"])), network)

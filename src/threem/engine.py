@@ -57,6 +57,8 @@ class Engine:
     @classmethod
     def load(cls, model: StrPath | None = None, *, device: str = "auto", precision: str = "auto") -> Self:
         runtime, loaded = Runtime.choose(device, precision), Model.load(find_model(model))
+        if loaded.manifest.interruption:
+            log.warning("The model %s may write nonsense. %s", model, loaded.manifest.interruption)
         loaded.network.place(runtime)
         return cls(loaded, runtime)
 

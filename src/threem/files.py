@@ -3,9 +3,10 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import filelock
 import platformdirs
 
 from threem.errors import InputError
@@ -27,13 +28,48 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        yield scratch
-        if durable:
-            with scratch.open("r+b") as written:
-                os.fsync(written.fileno())
-        scratch.replace(path)
+        with _naming(path):
+            yield scratch
+            if durable:
+                with scratch.open("r+b") as written:
+                    os.fsync(written.fileno())
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """The error of a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Refuse if another process is writing this file."""
+    check_writable(path, overwrite=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another run is writing {path}. Wait for it, or name another file.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows deletes it on release
+            os.unlink(lock.lock_file)
+        lock.release()
+
+
+def append_to(path: Path, text: str) -> None:
+    with _naming(path), path.open("ab") as file:
+        file.write(text.encode(errors="surrogateescape"))
 
 
 def write_file(path: Path, content: str | bytes, *, durable: bool = True) -> None:

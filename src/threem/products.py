@@ -26,13 +26,16 @@ def frozen_linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
     return linear
 
 
+@cache
 def can_pack() -> bool:
-    return (
-        torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-        and hasattr(torch.ops.onednn, "qlinear_pointwise")
-    )
+    """The operators are private to PyTorch, so they are tried once. Where they fail, plain layers serve."""
+    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")):
+        return False
+    linear, x = frozen_linear(torch.eye(BLOCK)), torch.ones(1, BLOCK)
+    try:
+        return all(torch.allclose(kind(linear)(x), x, atol=0.1) for kind in (PackedLinear, Int8Linear))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def packed(linear: nn.Linear, *, int8: bool) -> nn.Module:
@@ -120,6 +123,7 @@ def _rotated(rows: Tensor) -> Tensor:
 
 
 @cache
+@torch.inference_mode(False)  # it is kept, and may next be used in training
 def _hadamard() -> Tensor:
     signs = torch.tensor([[(-1.0) ** (a & b).bit_count() for a in range(BLOCK)] for b in range(BLOCK)])
     return signs / math.sqrt(BLOCK)

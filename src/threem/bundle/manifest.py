@@ -12,6 +12,7 @@ from pydantic import Field
 from threem.config import Adapter, Config, DecodingConfig, Record, Strength, WordLimit
 from threem.errors import ConfigError, DownloadError, ModelError, SetupError, StyleError, suggest
 from threem.files import StrPath, write_file
+from threem.presets import TWO_STAGES
 from threem.request import checked_voice
 from threem.text.styles import FACTUAL, find_style
 from threem.text.vocabulary import Habit
@@ -100,6 +101,16 @@ class Manifest(Record):
             for at, style in enumerate(self.styles if self.has_neutral else ())
             if at != neutral
         }
+
+    @property
+    def interruption(self) -> str | None:
+        """What to tell a user, if its training stopped part-way."""
+        training, done = self.config.training, len(self.trained_on.history) if self.trained_on else 0
+        planned = training.epochs + training.self_critical_epochs
+        planned += training.style_epochs if self.config.arch in TWO_STAGES else 0
+        if 0 < done < planned:
+            return f"Its training stopped after {done} of {planned} epochs. Run the same command again to finish it."
+        return None
 
     def find_voices(self, styles: Iterable[str] | str | None, voices: Iterable[str] | str | None = None) -> list[str]:
         """The model's own names for these styles, then the described voices. For none at all, its default styles."""

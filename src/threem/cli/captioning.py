@@ -6,6 +6,7 @@ import json
 import logging
 from argparse import Namespace
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from threem.cli.parser import ASKING, DECODING, picked
 from threem.data.formats.coco import coco_id
 from threem.data.notes import Notes, read_notes
 from threem.errors import InputError, PhotoError, first_few
-from threem.files import check_writable
+from threem.files import check_writable, sole_writer
 from threem.request import Frame
 from threem.vision.photos import photos_under
 
@@ -30,6 +31,11 @@ log = logging.getLogger(__name__)
 
 
 def caption(args: Namespace) -> list[PhotoError]:
+    with nullcontext() if args.output in (None, "-") else sole_writer(Path(args.output)):
+        return _caption(args)
+
+
+def _caption(args: Namespace) -> list[PhotoError]:
     photos, folder = _find_photos(args.paths), find_model(args.model)
     notes = read_notes(Path(args.notes), photos, args.encoding) if args.notes else {}
     index, count = args.shard

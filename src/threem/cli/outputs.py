@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from threem.cli.formats import Format, Records
 from threem.errors import InputError, first_few
-from threem.files import check_writable, write_file
+from threem.files import append_to, check_writable, write_file
 from threem.vision.photos import is_photo_name
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,9 @@ class File(Stream):
         super().__init__(form)
         self._path, self._journal = path, path.with_name(f"{path.name}.unfinished")
         self._settings, self._kept = json.dumps(settings), list[str]()
-        lines = self._journal.read_text(errors="replace").split("\n")[:-1] if self._journal.is_file() else []
+        *lines, self._cut_line = (self._journal.read_text(errors="replace") if self._journal.is_file() else "").split(
+            "\n"
+        )
         self._overwrite = overwrite
         if lines[:1] == [self._settings]:
             self._kept = lines[1:]
@@ -75,7 +77,9 @@ class File(Stream):
 
     def pending(self, photos: list[str]) -> list[str]:
         stamps = {photo: _stamp(photo) for photo in photos}
-        if foreign := [image for line in self._kept if (image := _entry(line)[1][0]["image"]) not in stamps]:
+        folders = {Path(photo).parent for photo in photos}
+        absent = [Path(image) for line in self._kept if (image := _entry(line)[1][0]["image"]) not in stamps]
+        if foreign := [str(path) for path in absent if not _was_deleted(path, folders)]:
             self._start_again(f"{self._path} is from an unfinished run over other photos ({first_few(foreign, 2)}).")
         self._kept = [line for line in self._kept if stamps.get(_entry(line)[1][0]["image"]) == _entry(line)[0]]
         done = {_entry(line)[1][0]["image"] for line in self._kept}
@@ -87,8 +91,7 @@ class File(Stream):
     def write(self, records: Records) -> None:
         if not self._begun:
             self._begin()
-        with self._journal.open("a") as journal:
-            journal.write(json.dumps([_stamp(records[0]["image"]), records]) + "\n")
+        append_to(self._journal, json.dumps([_stamp(records[0]["image"]), records]) + "\n")
         super().write(records)
 
     def close(self, empty: bool) -> None:
@@ -98,12 +101,13 @@ class File(Stream):
         self._journal.unlink(missing_ok=True)
 
     def _begin(self) -> None:
+        if not self._journal.exists():  # or a full disk could leave a file that nothing marks as ours
+            write_file(self._journal, f"{self._settings}\n")
         write_file(self._path, "".join(self._next(_entry(line)[1]) for line in self._kept))
         write_file(self._journal, "".join(f"{line}\n" for line in [self._settings, *self._kept]))
 
     def _emit(self, text: str) -> None:
-        with self._path.open("ab") as file:
-            file.write(text.encode(errors="surrogateescape"))
+        append_to(self._path, text)
 
     def _holds_only_ours(self) -> bool:
         """Whether the file holds no more than the journal can write again. If someone edited it, it is theirs."""
@@ -114,8 +118,11 @@ class File(Stream):
             return False
         if not self._path.is_file():
             return False
-        ours = self._form.opening + self._form.between.join(photos) + self._form.closing
-        return self._journal.is_file() and ours.encode(errors="surrogateescape").startswith(self._path.read_bytes())
+        ours = (self._form.opening + self._form.between.join(photos)).encode(errors="surrogateescape")
+        content = self._path.read_bytes()
+        if self._cut_line and content.startswith(ours):  # the file may hold the photo that the journal lost
+            return True
+        return self._journal.is_file() and (ours + self._form.closing.encode()).startswith(content)
 
 
 class Sidecars:
@@ -140,6 +147,8 @@ class Sidecars:
             log.warning(
                 "%d photos keep the sidecars they have; --overwrite replaces them: %s.", len(kept), first_few(kept)
             )
+        for photo in {Path(photo).parent: photo for photo in todo}.values():
+            check_writable(self._path(photo, self._styles[0]), overwrite=True)
         return list(todo)
 
     def write(self, records: Records) -> None:
@@ -159,6 +168,12 @@ class Sidecars:
         name = Path(photo).name if self._stems[stem] > 1 else stem.name
         tag = f".{_tag(style)}" if len(self._styles) > 1 else ""
         return stem.with_name(f"{name}{tag}.txt")
+
+
+def _was_deleted(photo: Path, folders: set[Path]) -> bool:
+    """Whether it is gone from a folder that this run reads, or from one just below or beside those."""
+    near = folders | {folder.parent for folder in folders if folder.parent.name}
+    return not photo.exists() and not near.isdisjoint(photo.parents[:2])
 
 
 def _tag(style: str) -> str:

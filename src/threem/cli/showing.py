@@ -93,6 +93,7 @@ def _facts(manifest: Manifest) -> list[list[str]]:
         if config.pretrained
         else ["sees", " and ".join(sees)],
         *(["trained on", _provenance(run)] for run in runs),
+        *([["unfinished", manifest.interruption]] if manifest.interruption else []),
         ["decoding", f"{search}, strength {_strengths(manifest)}"],
     ]
     terms = manifest.terms or ("those of its training data, which states none",)

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from threem.data.formats.flickrstyle import short_name
 from threem.data.records import Dataset, Row
 from threem.errors import DataError, first_few
-from threem.vision.photos import is_photo_name
+from threem.vision.photos import LITTER, is_photo_name
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def _index(folders: tuple[Path, ...]) -> dict[str, dict[Path, tuple[str, ...]]]:
     for folder in folders:
         for parent, children, names in os.walk(os.path.abspath(folder), followlinks=True):
             steps = tuple(map(_fold, Path(os.path.relpath(parent, folder)).parts))
-            children[:] = [c for c in children if len(steps) < DEPTH and not c.startswith(".") and c != "__MACOSX"]
+            children[:] = [c for c in children if len(steps) < DEPTH and not LITTER.fullmatch(c)]
             for name in filter(is_photo_name, names):
                 for key in (name, os.path.splitext(name)[0]):
                     index[_fold(key)].setdefault(Path(parent, name), steps)
@@ -92,7 +92,8 @@ def _search(index: dict[str, dict[Path, tuple[str, ...]]], image: str) -> Path |
     """The one file whose path agrees with the name as far as both go. So `cats/1.jpg` is never `dogs/1.jpg`."""
     *steps, name = _steps(image)
     matches = [path for path, own in index.get(name, {}).items() if _agree(own, steps)]
-    return matches[0] if len(matches) == 1 else None
+    files = {(os.path.realpath(path.parent), path.name) for path in matches}  # a link to a folder is no second photo
+    return min(matches) if len(files) == 1 else None
 
 
 def _contested(found: dict[str, Path | None], searched: list[str]) -> list[str]:

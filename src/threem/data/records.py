@@ -3,7 +3,8 @@
 import hashlib
 import json
 import logging
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -86,6 +87,20 @@ class Dataset:
 
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps([row[:4] for row in self.rows]).encode()).hexdigest()[:16]
+
+
+def split_folders(images: Iterable[str]) -> dict[str, str]:
+    """Each photo's split, from the folders in its path. Beside `bus` and `car`, a lone `train` is a class."""
+    folders = {image: tuple(image.lower().split("/")[:-1]) for image in images}
+    children = defaultdict(set)
+    for parts in set(folders.values()):
+        for depth, name in enumerate(parts):
+            children[parts[:depth]].add(name)
+    of_splits = {parent for parent, names in children.items() if len(names & SPLIT_NAMES.keys()) >= min(2, len(names))}
+    return {
+        image: next((name for at, name in enumerate(parts) if name in SPLIT_NAMES and parts[:at] in of_splits), "")
+        for image, parts in folders.items()
+    }
 
 
 def split_name(split: str) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 
 from threem.data.records import DataOptions, Dataset, Row
 from threem.errors import DataError
+from threem.vision.photos import LITTER
 
 MAX_BYTES = 2**30
 MAX_NESTING = 100
@@ -21,6 +22,10 @@ _MARKS = (
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_MARKUP = re.compile(
+    r"\ufeff?\s*(?:(?P<RTF>\{\\rtf)|(?P<PDF>%PDF-)|(?P<XML><\?xml)|(?P<HTML><(?:!doctype|html|head|meta|body|table)\b))",
+    re.IGNORECASE,
 )
 _LINE_BREAK = re.compile(r"\r*\n|\r")
 
@@ -76,6 +81,8 @@ class Source:
             if encoding:
                 raise self.error(f"it is not {encoding} text: {error}.") from error
             text = self._with_legacy_lines()
+        if markup := _MARKUP.match(text):
+            raise self.error(f"it is {markup.lastgroup}, and not plain text. Save it as plain text or CSV.")
         if "\0" in text:
             raise self.error("it is not a text file.")
         return text.replace("\ufeff", "").rstrip("\x1a")
@@ -158,7 +165,7 @@ def files_named(folder: Path, names: tuple[str, ...], depth: int) -> list[Path]:
 
 def visible(folder: Path) -> list[Path]:
     try:
-        return sorted(p for p in folder.iterdir() if not p.name.startswith((".", "~$")) and p.name != "__MACOSX")
+        return sorted(p for p in folder.iterdir() if not (p.name.startswith("~$") or LITTER.fullmatch(p.name)))
     except OSError:
         return []
 

@@ -1,5 +1,7 @@
 """Which result belongs to which references. Anything doubtful is an error, never a guess."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
@@ -20,23 +22,34 @@ class PhotoNames:
         self._by_id: defaultdict[str, list[str]] = defaultdict(list)
         self._by_name: defaultdict[str, list[str]] = defaultdict(list)
         for image, image_id in {row.image: row.image_id for row in rows}.items():
-            self._exact[image] = image
-            self._by_name[str(coco_id(image)).casefold()].append(image)
+            self._exact[_composed(image)] = image
+            self._by_name[_name_key(image)].append(image)
             if image_id is not None:
-                self._by_id[str(image_id)].append(image)
+                self._by_id[_id_key(image_id)].append(image)
 
     def find(self, result: Row) -> str | None:
-        if result.image == result.image_id:  # an id and no more, which may look like another photo's name
-            by_id = self._by_id.get(result.image, [])
-            if len(by_id) == 1:
-                return by_id[0]
-        if result.image in self._exact:
-            return result.image
-        named = self._by_name.get(str(coco_id(result.image)).casefold()) or self._by_id.get(str(result.image_id), [])
+        by_id = [] if result.image_id is None else self._by_id.get(_id_key(result.image_id), [])
+        if result.image == result.image_id and len(by_id) == 1:  # an id and no more, which may look like a name
+            return by_id[0]
+        if exact := self._exact.get(_composed(result.image)):
+            return exact
+        named = self._by_name.get(_name_key(result.image)) or by_id
         if len(named) > 1:
-            steps = PurePosixPath(result.image).parts[::-1]
-            named = [one for one in named if all(map(str.__eq__, steps, PurePosixPath(one).parts[::-1]))]
+            steps = PurePosixPath(_composed(result.image)).parts[::-1]
+            named = [one for one in named if all(map(str.__eq__, steps, PurePosixPath(_composed(one)).parts[::-1]))]
         return named[0] if len(named) == 1 else None
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _name_key(image: str) -> str:
+    return _id_key(coco_id(image)).casefold()
+
+
+def _id_key(image_id: int | str) -> str:
+    return re.sub(r"^(\d+)\.0$", r"\1", _composed(str(image_id)))
 
 
 def choose_split(results: Dataset, references: Dataset, split: str | None) -> str:

@@ -54,7 +54,9 @@ def evaluate(
     for path in filter(None, (output, report)):
         check_writable(Path(path), overwrite)
     if output and (Path(output).suffix.lower() in (".csv", ".xlsx") or Path(output) in (Path(report or ""), Path("-"))):
-        raise ConfigError(f"The captions are written as JSON Lines, so {output} cannot take them. Name a .jsonl file.")
+        raise ConfigError(
+            f"The captions are written as JSON, so {output} cannot take them. Name a .jsonl or .json file."
+        )
     folder = find_model(model)
     engine = Engine.load(folder, device=device, precision=precision)
     options = engine.decoding(**decoding)
@@ -78,7 +80,9 @@ def evaluate(
     wanted = [Row(image, "", names[style]) for image, style in references]
     written = {(one.image, one.style): one for one in caption_rows(engine, store, wanted, options, "Captioning")}
     if output:  # before the scoring, which can be long and can fail
-        write_file(Path(output), "".join(json.dumps(one.as_record()) + "\n" for one in written.values()))
+        lines = [json.dumps(one.as_record()) for one in written.values()]
+        as_array = Path(output).suffix.lower() == ".json"
+        write_file(Path(output), "[\n" + ",\n".join(lines) + "\n]\n" if as_array else "\n".join(lines) + "\n")
     items = [
         Item(image, style, written[image, names[style]].text, texts) for (image, style), texts in references.items()
     ]

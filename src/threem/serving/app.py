@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import mimetypes
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -76,6 +77,8 @@ def create_app(batcher: Batcher, *, local: bool, token: str | None, limits: Limi
     app = FastAPI(title="threem", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, local=local, token=token, limits=limits)
     app.include_router(_api(batcher, limits), dependencies=[Security(HTTPBearer(auto_error=False))] if token else [])
+    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain, which browsers block
+    mimetypes.add_type("text/css", ".css")
     app.mount("/page", StaticFiles(directory=PAGE))
 
     @app.get("/", include_in_schema=False)
@@ -154,8 +157,11 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
         seed: Annotated[int | None, Form(ge=0, lt=2**32)] = None,
         explain: Annotated[bool, Form(description="Add a 3M model's attention")] = False,
     ) -> Captions:
-        if strange := [key[:100] for key in await request.form() if key not in FIELDS]:
+        form = await request.form()
+        if strange := [key[:100] for key in form if key not in FIELDS]:
             raise ConfigError(f"Unknown field {strange[0]!r}. {suggest(strange[0], FIELDS)}")
+        if repeated := [key for key in form if key not in ("style", "voice") and len(form.getlist(key)) > 1]:
+            raise ConfigError(f"A request takes one {repeated[0]}. Send another request for the next.")
         name, manifest = find(model)
         if explain and not has_attention(manifest):
             raise ConfigError(f"explain shows a 3M model's attention, and {name} has none.")

@@ -65,7 +65,8 @@ def joined(device: str, precision: str) -> Iterator[tuple[Team, Runtime]]:
         torch.cuda.set_device(runtime.device)
     ours = not distributed.is_initialized()
     if ours:
-        distributed.init_process_group("nccl" if runtime.device.type == "cuda" else "gloo", timeout=PATIENCE)
+        nccl = runtime.device.type == "cuda" and distributed.is_nccl_available()  # Windows has none
+        distributed.init_process_group("nccl" if nccl else "gloo", timeout=PATIENCE)
     try:
         yield Team(distributed.get_rank(), distributed.get_world_size()), runtime
     finally:

@@ -1,4 +1,4 @@
-"""Visual features from any timm network: a mean-pooled vector and a grid."""
+"""Visual features from a timm network: a mean-pooled vector and a grid."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -56,8 +56,10 @@ class Backbone:
         return [{"pooled": pooled, "grid": cells} for pooled, cells in pairs]
 
 
-def as_maps(features: Tensor, network: Any) -> Tensor:
+def as_maps(features: Tensor | list[Tensor], network: Any) -> Tensor:
     """Convolutional, windowed and plain transformer networks each lay their last features out differently."""
+    if not isinstance(features, Tensor) or (features.ndim == 3 and features.shape[1] < 4):
+        raise ConfigError(f"A {type(network).__name__} ends in no single grid of features. Choose another backbone.")
     if features.ndim == 2:
         return features[:, :, None, None]
     if features.ndim == 3:  # (photos, class and register tokens + patches, width)

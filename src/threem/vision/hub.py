@@ -2,10 +2,11 @@
 
 import fnmatch
 import logging
+import os
 import re
 from pathlib import Path
 
-from huggingface_hub import HfApi, snapshot_download
+from huggingface_hub import HfApi, constants, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError, RepositoryNotFoundError
 
 from threem.errors import DownloadError, SetupError
@@ -22,14 +23,18 @@ def fetch(repository: str, files: list[str], revision: str | None = None, *, exa
     """
     if _holds(Path(repository), files):
         return Path(repository).absolute()
+    moves = bool(revision and exactly and not re.fullmatch(r"[0-9a-f]{40}", revision))  # a branch, asked for by name
     try:
-        return _local(repository, files, revision) or _download(repository, files, revision)
+        return (None if moves else _local(repository, files, revision)) or _download(repository, files, revision)
     except Exception as error:  # the client lets errors of several HTTP libraries through
         refused = isinstance(error, HfHubHTTPError) and error.response.status_code in (403, 404)
         if revision and refused and not exactly:  # a mirror may hold the main branch alone
             folder = fetch(repository, files)
             log.warning("Revision %.8s of %s cannot be had; using %.8s.", revision, repository, folder.name)
             return folder
+        if kept := _local(repository, files, revision) or (None if revision else _any_local(repository, files)):
+            log.warning("Cannot reach the newest %s; using the copy on this machine, %.8s.", repository, kept.name)
+            return kept
         reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
         misnamed = refused or isinstance(error, HFValidationError | RepositoryNotFoundError | LookupError)
         raise (SetupError if misnamed else DownloadError)(
@@ -43,6 +48,12 @@ def _local(repository: str, files: list[str], revision: str | None) -> Path | No
     except (LocalEntryNotFoundError, ValueError):
         return None
     return folder if _holds(folder, files) else None
+
+
+def _any_local(repository: str, files: list[str]) -> Path | None:
+    """A download by hash does not record which revision is the main one."""
+    snapshots = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots")
+    return max((one for one in snapshots.glob("*") if _holds(one, files)), key=os.path.getmtime, default=None)
 
 
 def _holds(folder: Path, files: list[str]) -> bool:

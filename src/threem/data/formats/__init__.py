@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from threem.data.formats import coco, flickr8k, flickrstyle, imagefolder, karpathy, personality, plain, sidecars, table
+from threem.data.formats import (
+    coco,
+    fine_tuning,
+    flickr8k,
+    flickrstyle,
+    imagefolder,
+    karpathy,
+    personality,
+    plain,
+    sidecars,
+    table,
+)
 from threem.data.records import Dataset
 from threem.data.source import Source
 
@@ -21,6 +32,8 @@ FILE_READERS: tuple[Reader, ...] = (
     coco.read_file,
     karpathy.read_file,
     personality.read_file,
+    fine_tuning.read_conversations,
+    fine_tuning.read_keyed,
     table.read_json,
     flickr8k.read_file,
     table.read_delimited,

@@ -17,6 +17,13 @@ def coco_id(image: str) -> int | str:
     return int(number[1]) if number else stem
 
 
+def _own_id(value: int | float | str) -> int | str:
+    """A table's library may have written 7 as 7.0."""
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else str(value)
+    return value
+
+
 def read_file(source: Source) -> Dataset | None:
     if not (isinstance(source.json, dict) and "annotations" in source.json):
         return None
@@ -29,7 +36,7 @@ def read_file(source: Source) -> Dataset | None:
         image = images.get(key, {})
         name, split = text_of(image.get("file_name")) or key, text_of(image.get("split"))
         style = text_of(annotation.get("style") or annotation.get("personality"))
-        rows.append(Row(name, text_of(annotation["caption"]), style, split, annotation["image_id"]))
+        rows.append(Row(name, text_of(annotation["caption"]), style, split, _own_id(annotation["image_id"])))
     if unlisted:
         source.notes.append(f"{len(unlisted):,} captions have an id that `images` lacks: {first_few(unlisted)}.")
     folder = source.path.absolute().parent

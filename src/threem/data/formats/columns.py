@@ -18,6 +18,7 @@ NAMES = {
     "split": (("split",),),
 }
 
+ID_NAMES = ("imageid", "imgid", "photoid", "cocoid")  # of the id that COCO results call a photo by
 NOTE_NAMES = {"image": NAMES["image"], "caption": (("note", "notes"),), "style": (), "split": ()}
 
 _BOOKKEEPING = re.compile(r"|id|imageid|index|unnamed:\d+|path|logprob|finished")
@@ -61,9 +62,13 @@ def find_columns(source: Source, headers: Sequence[str]) -> dict[str, int]:
             )
     columns = {role: places[0] for role, places in found.items() if places}
     spare = [name for place, name in enumerate(headers) if place not in columns.values()]
-    spare = [name.strip() for name in spare if not _BOOKKEEPING.fullmatch(plain_name(name))]
+    spare = [
+        name.strip() for name in spare if not (_BOOKKEEPING.fullmatch(plain_name(name)) or plain_name(name) in ID_NAMES)
+    ]
     if spare and (lacking := [role for role in ("style", "split") if role not in columns]):
         source.notes.append(
             f"Not used: the columns {first_few(spare)}. If one holds the {' or '.join(lacking)}, name it with --column."
         )
+    elif spare:
+        source.notes.append(f"Not used: the columns {first_few(spare)}.")
     return columns

@@ -3,7 +3,7 @@
 import posixpath
 
 from threem.data.formats import table
-from threem.data.records import SPLIT_NAMES, Dataset
+from threem.data.records import Dataset, split_folders
 from threem.data.source import Source, files_named
 
 
@@ -18,7 +18,6 @@ def read_folder(source: Source) -> Dataset | None:
         part, folder = source.open(file), file.parent.relative_to(source.path).as_posix()
         found = table.read_json(part) or table.read_delimited(part)
         for row in found.rows if found else []:
-            image = posixpath.join(folder, row.image.replace("\\", "/"))
-            split = next((name for name in image.lower().split("/")[:-1] if name in SPLIT_NAMES), "")
-            rows.append(row._replace(image=image, split=row.split or split))
-    return source.dataset("imagefolder", rows)
+            rows.append(row._replace(image=posixpath.join(folder, row.image.replace("\\", "/"))))
+    splits = split_folders(row.image for row in rows)
+    return source.dataset("imagefolder", [row._replace(split=row.split or splits[row.image]) for row in rows])

@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from threem.data.formats.columns import candidates, find_columns, plain_name
+from threem.data.formats.columns import ID_NAMES, candidates, find_columns, plain_name
 from threem.data.records import Dataset, Row
 from threem.data.source import Source, text_of
 from threem.errors import DataError, SetupError
@@ -22,6 +22,8 @@ HEADER_WITHIN = 30  # rows; a title and notes may stand above it
 MAX_CELLS = 20_000_000
 # `threem caption --format csv` puts an apostrophe before what a spreadsheet would run as a formula.
 _GUARD = re.compile(r"^'(?='*[=+\-@])")
+_QUOTED = re.compile("|".join(rf"{quote}(?:[^{quote}\\]|\\.)*{quote}" for quote in "'\""))
+_RULE = re.compile(r"\s*(?::?-+:?\s*)?")  # a cell of the line under a Markdown table's header
 
 Lines = Iterable[tuple[int, Sequence[Any]]]  # numbered rows of cells
 
@@ -69,13 +71,15 @@ def read_workbook(source: Source) -> Dataset | None:
 
 def _sheet_lines(source: Source, sheet: Any) -> list[Any]:
     """A sheet may claim any size, or hold one stray cell far out, and every row would be padded to match."""
+    from openpyxl.utils.escape import unescape  # Excel writes a carriage return as _x000D_
+
     sheet.reset_dimensions()
     lines, cells = [], 0
     for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
         if (cells := cells + len(row)) > MAX_CELLS:
             raise source.error(f"the sheet {sheet.title} is over the limit of {MAX_CELLS:,} cells.")
         if row:
-            lines.append((number, row))
+            lines.append((number, [unescape(cell) if isinstance(cell, str) else cell for cell in row]))
     return lines
 
 
@@ -154,20 +158,25 @@ def _below_header(source: Source, lines: Sequence[tuple[int, Sequence[Any]]], st
     headers = [text_of(cell) for cell in lines[start][1]]
     while not headers[-1].strip():
         headers.pop()
-    return _rows(source, headers, (line for line in lines[start + 1 :] if line[1] != lines[start][1]), unit)
+    below = [line for line in lines[start + 1 :] if line[1] != lines[start][1]]
+    if below and all(_RULE.fullmatch(text_of(cell)) for cell in below[0][1]):
+        del below[0]
+    return _rows(source, headers, below, unit)
 
 
 def _listed(cell: Any) -> list[Any]:
-    """A cell's captions. pandas writes a list of them into a CSV as Python would print it."""
-    if isinstance(cell, str) and re.fullmatch(r"""\[['"].*['"]\]""", cell.strip()):
+    """A cell's captions. pandas writes a list of them into a CSV as Python or NumPy, with no commas, prints it."""
+    if isinstance(cell, str) and re.fullmatch(r"""\[['"].*['"]\]""", cell.strip(), re.DOTALL):
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if not _QUOTED.sub("", cell).strip("[], \r\n"):
+                return [ast.literal_eval(one) for one in _QUOTED.findall(cell)]
             return list(ast.literal_eval(cell.strip()))
     return cell if isinstance(cell, list) else [cell]
 
 
 def _rows(source: Source, headers: list[str], lines: Lines, unit: str) -> list[Row]:
     columns = find_columns(source, headers)
-    ids = [place for place, header in enumerate(headers) if plain_name(header) == "imageid"]
+    ids = [place for place, header in enumerate(headers) if plain_name(header) in ID_NAMES]
     rows, photoless = [], []
     for number, cells in lines:
         if any(text_of(cell).strip() for cell in cells[len(headers) :]):
