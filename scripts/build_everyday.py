@@ -7,6 +7,7 @@ import argparse
 import gzip
 import hashlib
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,8 +28,14 @@ from threem.training.prompted.loop import fit
 from threem.vision.extractor import Extractor
 from threem.vision.smolvlm import open_describer
 
+
+class Round(NamedTuple):
+    learning_rate: float
+    stop_at: int | None = None  # the step at which the next round takes over
+
+
 DATA = Path(__file__).parents[1] / "data" / "everyday"
-LEARNING_RATES = {"round-1": 1.5e-3}
+ROUNDS = {"round-1": Round(1.5e-3, stop_at=197), "round-2": Round(1e-3)}
 RANK = 16
 SETTINGS = {
     "arch": PROMPTED,
@@ -96,9 +103,9 @@ def make_manifest(config: Config, path: Path, examples: list[Example]) -> Manife
     )
 
 
-def train_round(path: Path, rate: float, source: Model | None, photos: Path, output: Path, runtime: Runtime) -> None:
+def train_round(path: Path, plan: Round, source: Model | None, photos: Path, output: Path, runtime: Runtime) -> None:
     config = Config.checked(SETTINGS)
-    config = config.but(training=config.training.but(learning_rate=rate))
+    config = config.but(training=config.training.but(learning_rate=plan.learning_rate))
     base, examples = open_describer(config.features), read_round(path)
     manifest = make_manifest(config, path, examples)
     torch.manual_seed(config.training.seed)
@@ -109,7 +116,7 @@ def train_round(path: Path, rate: float, source: Model | None, photos: Path, out
     checkpoint.claim(config.flat() | {"captions": manifest.trained_on.fingerprint}, overwrite=False)
     steps = make_steps(examples, image_tokens(examples, photos, config, runtime), Prompts(base), config.training.seed)
     model.network.place(runtime, training=True)
-    fit(model, [steps], checkpoint, runtime)
+    fit(model, [steps], checkpoint, runtime, plan.stop_at)
 
 
 def main() -> None:
@@ -119,9 +126,9 @@ def main() -> None:
     args = parser.parse_args()
 
     runtime, model = Runtime.choose(), None
-    for name, rate in LEARNING_RATES.items():
+    for name, plan in ROUNDS.items():
         if not (args.output / name / MANIFEST).exists():
-            train_round(DATA / f"{name}.jsonl.gz", rate, model, args.photos, args.output / name, runtime)
+            train_round(DATA / f"{name}.jsonl.gz", plan, model, args.photos, args.output / name, runtime)
         model = Model.load(args.output / name)
     config = model.manifest.config.but(decoding=SETTINGS["decoding"])
     Model(model.manifest.but(config=config), model.vocabulary, model.network).save(args.output / "everyday", int8=True)

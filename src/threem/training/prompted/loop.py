@@ -29,8 +29,13 @@ REWARD_WEIGHT = 3.0  # a label counts as much as this many tokens
 Step = Sequence[Pack]
 
 
-def fit(model: Model, epochs: Sequence[Sequence[Step]], checkpoint: Checkpoint, runtime: Runtime) -> None:
-    """Train the newest adapter, with the reward head if that is the shared one, and save the model. It resumes."""
+def fit(
+    model: Model, epochs: Sequence[Sequence[Step]], checkpoint: Checkpoint, runtime: Runtime, stop_at: int | None = None
+) -> None:
+    """Train the newest adapter, with the reward head if that is the shared one, and save the model. It resumes.
+
+    `stop_at` ends it at that step, part-way through its schedule.
+    """
     network, config = model.network, model.manifest.config.training
     assert isinstance(network, PromptedModel)
     trained = list(network.adapter(-1).parameters())
@@ -48,6 +53,8 @@ def fit(model: Model, epochs: Sequence[Sequence[Step]], checkpoint: Checkpoint, 
     saved_at = time.monotonic()
     for steps in epochs[len(position.history) :]:
         for step in steps[len(position.losses) :]:
+            if position.step == stop_at:
+                break
             progress.report("Training", position.step, total, "step")
             optimiser.zero_grad()
             loss = _backward(network, step, runtime)
