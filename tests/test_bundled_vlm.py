@@ -28,15 +28,25 @@ def test_the_personalities_speak_of_the_photo_and_the_rude_ones_only_when_asked(
     assert traits.caption(CAT, "stoic").style == "Stoic (Unemotional, Matter-of-fact)"
 
 
-def test_the_readme_shows_what_the_personalities_say(traits):
-    readme = (ROOT / "README.md").read_text()
-    assert [one.text for one in traits.caption_many(CAT, ["curious", "skeptical"]) if one.text not in readme] == []
-
-
-def test_the_default_model_says_what_the_readme_shows():
-    said = list(threem.Captioner.load(**EXACT).caption_many(CAT.parent))
-    assert [one.style for one in said] == ["factual", "humorous", "romantic"] * 3
-    assert [one.text for one in said if one.text not in (ROOT / "README.md").read_text()] == []
+@pytest.mark.parametrize(
+    ("model", "said"),
+    [
+        (
+            "flickrstyle-vlm",
+            {
+                "factual": "A cat is looking at the camera.",
+                "humorous": "A cat is staring at the camera with its eyes wide open.",
+                "romantic": "A cat is looking at the camera with a curious expression.",
+            },
+        ),
+        (
+            "personality-vlm",
+            {"curious": "What are those cat eyes made of what?", "skeptical": "I doubt that cat has the proper eyes."},
+        ),
+    ],
+)
+def test_the_earlier_models_say_what_they_said_in_0_1(model, said):
+    assert [one.text for one in threem.Captioner.load(model, **EXACT).caption_many(CAT, said)] == list(said.values())
 
 
 def test_a_beam_turns_off_the_sampling_that_a_model_saved(traits):

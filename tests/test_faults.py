@@ -136,7 +136,7 @@ def test_with_a_hub_that_never_answers_a_cached_model_works_and_a_missing_one_is
     Model.load(Path(__file__).parents[1] / "src/threem/bundled/base")  # downloads it, if no test has yet
     with socket.create_server(("127.0.0.1", 0)) as silent:
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}", "NO_PROXY": "127.0.0.1"}
-        assert threem("caption", photo, "-m", "base", "--max-words", 2, **hub) == (0, "")
+        assert threem("caption", photo, "-m", "base", **hub) == (0, "")
         silent.setblocking(False)
         with pytest.raises(BlockingIOError):
             silent.accept()  # no one even called
