@@ -35,7 +35,7 @@ class Round(NamedTuple):
 
 
 DATA = Path(__file__).parents[1] / "data" / "everyday"
-ROUNDS = {"round-1": Round(1.5e-3, stop_at=197), "round-2": Round(1e-3)}
+ROUNDS = {"round-1": Round(1.5e-3, stop_at=197), "round-2": Round(1e-3), "round-3": Round(4e-4)}
 RANK = 16
 SETTINGS = {
     "arch": PROMPTED,
@@ -47,7 +47,7 @@ SETTINGS = {
     "text": {"max_words": 30},
     "model": {"use_text": False, "rank": RANK},
     "training": {"epochs": 1, "weight_decay": 0.01, "label_smoothing": 0},
-    "decoding": {"beam": 3, "candidates": 8, "temperature": 0.7},
+    "decoding": {"beam": 3, "candidates": 4, "temperature": 0.7},
 }
 TERMS = (
     "everyday's weights: MIT. No research-only data went into them, and they may be used commercially.",

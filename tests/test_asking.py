@@ -12,11 +12,14 @@ from serving import batcher_of, served
 
 import threem
 from threem.data.notes import Notes, read_notes
+from threem.decoding.interface import Hypothesis
 from threem.errors import ConfigError, DataError
+from threem.request import Request
 from threem.text.lengths import clipped, ends_loosely, fits
 from threem.text.notes import wrong_names
 from threem.text.signatures import closing_tags, shared_names, without_closing_tags
 from threem.writers.prompted import PromptedWriter
+from threem.writers.ranking import Brief, candidate_of
 
 
 @pytest.fixture
@@ -182,3 +185,9 @@ def test_a_shops_name_and_tags_are_found_wherever_they_stand(name):
     lines = [f"{form.format(name)} #shop #local #day{at}" for at, form in enumerate(forms)]
     assert closing_tags(lines) == "#shop #local"
     assert shared_names([without_closing_tags(line) for line in lines]) == [name]
+
+
+def test_no_keyword_is_repeated():
+    brief = Brief(Request(0, "keywords", "Lisbon"), None, "", None, True)
+    written = "jeans, blue jeans, baseball cap, cap, Boxes, box, red, lisbon."
+    assert candidate_of(written, Hypothesis((), 0.0, True), brief).text == "Lisbon, jeans, baseball cap, Boxes, red"

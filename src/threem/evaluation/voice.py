@@ -73,10 +73,8 @@ def report_voice(
     )
     photos = {str(one.image): one.text for one in of_photos}
     counted = list(photos.values()) or written["captions"]
-    habits = {
-        join_words(habit): 100 * fmean(habit in phrases(text) for text in counted)
-        for habit in (habits_of([row.caption for row in learn]) if counted else ())
-    }
+    shared = [_from_its_tag(habit) for habit in habits_of([row.caption for row in learn])] if counted else []
+    habits = {join_words(habit): 100 * fmean(habit in phrases(text) for text in counted) for habit in shared}
     in_voice: dict[str, float] = {}
     if with_photos and examples and engine.manifest.neutral < len(engine.styles):
         neutral = engine.styles[engine.manifest.neutral]
@@ -94,6 +92,11 @@ def report_voice(
         for (image, texts), caption in zip(examples.items(), written["captions"], strict=True)
     )
     return VoiceReport(tuple(shown), habits, in_voice, cider, photos)
+
+
+def _from_its_tag(habit: tuple[str, ...]) -> tuple[str, ...]:
+    """The full stop before a hashtag is no part of it."""
+    return habit[1:] if len(habit) > 1 and habit[0] in (".", "!") and habit[1].startswith("#") else habit
 
 
 def _judge(examples: list[str], plain: list[str], judged: dict[str, list[str]]) -> dict[str, float]:

@@ -35,6 +35,9 @@ from threem.writers.ranking import Brief, Candidate, candidate_of, ranked
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 4  # at a request, while no candidate fits or has the note's names
+PRACTISED = (*LITERAL, "title", "humorous", "romantic", "cheerful", "dramatic")
+MORE_DRAWS = 3  # times as many candidates in any other voice, where fewer of them are good
+DETAILED_WORDS = 14  # it writes about 22 when asked for these, and left to itself it invents more details
 CHARS_A_WORD = 5.5
 CACHE_BLOCK = 64  # KV caches are padded to a multiple of this, for the reason given at PROMPT_BLOCK
 PHOTOS = {"cpu": 16, "cuda": 64}  # whose KV caches are held at once
@@ -51,6 +54,7 @@ class Attempt:
     limit: int  # words
     seed: int
     searched: bool  # False: sampled
+    draws: int  # candidates, if it is sampled
 
 
 class PromptedWriter:
@@ -128,7 +132,7 @@ class PromptedWriter:
         limit = self._manifest.word_limit(self._styles[FACTUAL])
         state = self._network.start(prefixes, rows)
         found = search(state, rows, lexicon_of(self._vocabulary), options, limit, self._runtime.device)
-        return [own[0] if own else Hypothesis((), -math.inf, False) for own in found]
+        return [max(own, key=_sureness, default=Hypothesis((), -math.inf, False)) for own in found]
 
     def _wants_the_scene(self, brief: Brief, options: DecodingConfig) -> bool:
         usual = options.beam == self._manifest.config.decoding.beam and not (options.sample or options.ban)
@@ -145,11 +149,14 @@ class PromptedWriter:
         voice, prompts = brief.request.voice, self._network.prompts
         too_long = bool(earlier) and not any(one.acceptable for one in earlier)
         words = _length_to_ask(brief, number) if too_long else None
+        if voice == "detailed" and voice not in self._taught:
+            words = min(words or DETAILED_WORDS, DETAILED_WORDS)
         scene = [prompts.colon, *prompts.encode(brief.scene)]
         neutral = scene + prompts.request(FACTUAL, brief.note, words) if brief.note or words else None
         note = "" if voice == "keywords" else brief.note
         strength, limit = self._manifest.style_defaults(options.model_copy(update={"max_words": None}), voice)
-        literal = voice in LITERAL and voice not in self._taught and not note
+        literal = voice in (*LITERAL, "title") and voice not in self._taught and not note
+        draws = options.candidates or self._manifest.config.decoding.candidates
         return Attempt(
             brief=brief,
             prompt=neutral if voice == FACTUAL else scene + prompts.request(voice, note, words),
@@ -158,16 +165,17 @@ class PromptedWriter:
             limit=max(limit + len(brief.note.split()), options.max_words or 0),
             seed=_seed(options, photos[brief.request.photo], brief, number),
             searched=not (options.sample or earlier) and (literal or not options.candidates),
+            draws=max(draws if voice in PRACTISED and voice not in self._taught else MORE_DRAWS * draws, options.n),
         )
 
     def _batches(self, attempts: list[Attempt], photo_tokens: int, options: DecodingConfig) -> Iterator[list[int]]:
         """The positions of the attempts that can be decoded together."""
         alike = defaultdict(list)
         for at, one in enumerate(attempts):
-            alike[one.searched and one.limit, _cache_size(one, photo_tokens), one.strength != 1].append(at)
-        for (searched, _, guided), members in alike.items():
-            rows = max(options.beam, options.n) if searched else self._draws(options)
-            size = max(1, ROWS.get(self._runtime.device.type, ROWS["cpu"]) // max(rows, 8) // (1 + guided))
+            alike[one.searched and one.limit, _cache_size(one, photo_tokens), one.strength != 1, one.draws].append(at)
+        for (searched, _, guided, draws), members in alike.items():
+            rows = max(options.beam, options.n) if searched else draws
+            size = max(1, ROWS.get(self._runtime.device.type, ROWS["cpu"]) // max(rows, 4) // (1 + guided))
             for first in range(0, len(members), size):
                 yield members[first : first + size]
 
@@ -176,16 +184,13 @@ class PromptedWriter:
         if attempts[0].searched:
             state = self._start(photos, attempts, 1)
             return search(state, range(len(attempts)), lexicon, options, attempts[0].limit, device)
-        draws = self._draws(options)
+        draws = attempts[0].draws
         seeds = [one.seed + draw for one in attempts for draw in range(draws)]
         most_tokens = [TOKENS_A_WORD * one.limit // 2 + len(one.brief.note.encode()) for one in attempts]
         most_tokens = [most for most in most_tokens for _ in range(draws)]
         state = self._start(photos, attempts, draws)
         found = sample(state, seeds, lexicon, options.temperature, most_tokens, _rewards, device)
         return [found[first : first + draws] for first in range(0, len(found), draws)]
-
-    def _draws(self, options: DecodingConfig) -> int:
-        return max(options.candidates or self._manifest.config.decoding.candidates, options.n)
 
     def _start(self, photos: Prefixes, attempts: list[Attempt], copies: int) -> State:
         """`copies` rows for each attempt. Under guidance, as many follow in the neutral style."""
@@ -207,6 +212,11 @@ class PromptedWriter:
             strengths = [float(one.strength) for one in attempts for _ in range(copies)]
             state = Guided(state, torch.tensor(strengths, device=self._runtime.device))
         return state
+
+
+def _sureness(scene: Hypothesis) -> tuple[bool, float]:
+    """By the whole sentence's probability, and not its tokens' mean. Each further detail is a chance to be wrong."""
+    return scene.finished, scene.logprob * (len(scene.tokens) + 1)
 
 
 def _cache_size(attempt: Attempt, photo_tokens: int) -> int:

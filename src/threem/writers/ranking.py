@@ -9,11 +9,11 @@ from threem.text.lengths import fits
 from threem.text.notes import coverage, wrong_names
 from threem.text.words import DANGLING, is_mark, split_words
 
-# Each is added to the reward, which is a logit. They were chosen on the validation photos.
-LOGPROB_WEIGHT = 1.0
-SUBJECT_BONUS = 1.0  # for naming something of the scene
-NOTE_WEIGHT = 3.0  # times the share of the note's words that it has
-HABIT_BONUS = 2.0  # for each of a taught voice's phrases
+# Each is added to the reward, which is a logit.
+LOGPROB_WEIGHT = 6.0  # chosen on the validation photos
+SUBJECT_BONUS = 3.0  # for naming something of the scene
+NOTE_WEIGHT = 6.0  # times the share of the note's words that it has
+HABIT_BONUS = 4.0  # for each of a taught voice's phrases
 
 
 @dataclass(frozen=True)
@@ -81,11 +81,12 @@ def ranked(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _keywords(text: str, brief: Brief) -> str:
-    """Each once, singular or plural, and as many as fit. The note's come first."""
-    different: dict[str, str] = {}
+    """As many as fit, the note's first. One that holds an earlier one, or is part of it, is a repeat."""
+    different: dict[frozenset[str], str] = {}
     for keyword in f"{brief.note},{text}".split(","):
-        if keyword := keyword.strip(" ."):
-            different.setdefault(keyword.casefold().removesuffix("s").removesuffix("e"), keyword)
+        stems = frozenset(word.removesuffix("s").removesuffix("e") for word in keyword.strip(" .").casefold().split())
+        if stems and not any(stems <= earlier or earlier <= stems for earlier in different):
+            different[stems] = keyword.strip(" .")
     kept = list(different.values())
     while len(kept) > 1 and not brief.fits(", ".join(kept)):
         kept.pop()

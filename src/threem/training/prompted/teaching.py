@@ -36,7 +36,10 @@ class GuessedScenes:
     def __init__(self, rows: Sequence[Row], source: Engine) -> None:
         assert isinstance(source.writer, PromptedWriter)
         self.rows = [row._replace(image=str(at)) for at, row in enumerate(rows)]
-        guessed = source.writer.guess_scenes([without_closing_tags(row.caption) for row in rows])
+        texts = [without_closing_tags(row.caption) for row in rows]
+        for name in shared_names(texts):  # a real photo's scene will not have them
+            texts = [text.replace(name, "us") for text in texts]
+        guessed = source.writer.guess_scenes(texts)
         self.scenes = {row.image: scene for row, scene in zip(self.rows, guessed, strict=True)}
 
     def __getitem__(self, image: str) -> PhotoFeatures:
