@@ -20,7 +20,7 @@ from threem.data import read_data
 from threem.errors import ConfigError, DataError, PhotoError
 
 ROOT = Path(__file__).parents[1]
-PHOTOS = sorted((ROOT / "docs" / "photos").glob("*.jpg"))
+PHOTOS = [ROOT / "src/threem/samples" / f"{name}.jpg" for name in ("astronaut", "cameraman", "cat")]
 STYLES = ["factual", "humorous", "romantic"]
 
 
@@ -49,8 +49,8 @@ def album(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_readme_shows_what_the_model_says(captions):
-    readme = (ROOT / "README.md").read_text()
+def test_the_card_shows_what_the_model_says(captions):
+    readme = (ROOT / "src/threem/bundled/flickrstyle-3m/README.md").read_text()
     assert [(one.index, one.style) for one in captions] == [
         (at, style) for at in range(len(PHOTOS)) for style in STYLES
     ]

@@ -21,7 +21,7 @@ from threem.vision.extractor import Extractor
 from threem.vision.llama import Rows
 from threem.vision.photos import load_photo
 
-CAT = Path(__file__).parents[1] / "docs" / "photos" / "cat.jpg"
+CAT = Path(__file__).parents[1] / "src/threem/samples/cat.jpg"
 FP32 = Runtime.choose("cpu", "fp32")
 
 
