@@ -173,8 +173,13 @@ def test_with_a_token_only_the_page_and_health_are_open(batcher, photo):
 
 def test_schemathesis_finds_nothing(url, tmp_path):
     """Bytes that fit the schema are seldom a photo, so it may not expect every valid request to succeed."""
-    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json", "--checks", "all", "--seed", "0"]
-    command += ["--exclude-checks", "positive_data_acceptance", "--max-examples", "40", "--generation-database", "none"]
+    # Its fuzzer calls an empty list invalid, though a form then simply lacks the field. The other phases check.
+    (tmp_path / "schemathesis.toml").write_text(
+        "[checks]\nenabled = true\npositive_data_acceptance.enabled = false\n"
+        "[phases.fuzzing.checks]\nnegative_data_rejection.enabled = false\n"
+    )
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json", "--seed", "0"]
+    command += ["--max-examples", "40", "--generation-database", "none"]
     result = subprocess.run(
         command, cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"NO_PROXY": "127.0.0.1"}
     )

@@ -12,7 +12,6 @@ from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 from toy import COLOURS, make_toy
 
 import threem
-from threem import engine
 from threem.bundle.manifest import read_manifest, write_manifest
 from threem.bundle.saved import Model
 from threem.decoding.rules import TOKENS_A_WORD
@@ -24,6 +23,7 @@ from threem.text.sentences import proper_sentences
 from threem.text.vocabulary import START
 from threem.training.job import word_limit
 from threem.vision.features import PhotoFeatures
+from threem.writers import styled
 
 VOICES = {"factual": "A {} dog is standing here.", "butler": "Madam, the {} dog has arrived."}
 PIRATE = "Ahoy, a {} dog on deck! 🦜 #Arr"
@@ -218,8 +218,8 @@ def test_a_script_of_many_tokens_a_word_gets_room_for_them(model):
 
 
 def test_with_one_seed_each_photo_draws_its_own_numbers(data, model, monkeypatch):
-    seeds, search = [], engine.search
-    monkeypatch.setattr(engine, "search", lambda *given: seeds.extend(given[1]) or search(*given))
+    seeds, search = [], styled.search
+    monkeypatch.setattr(styled, "search", lambda *given: seeds.extend(given[1]) or search(*given))
     for _ in range(2):
         list(threem.Captioner.load(model).caption_many(unseen(data), "butler", sample=True, seed=0))
     assert (len(set(seeds)), seeds[:8]) == (8, seeds[8:])
