@@ -7,7 +7,7 @@ from pathlib import Path
 import gguf
 from torch import Tensor
 
-from threem.vision.smolvlm import END_OF_TURN, SmolVLM
+from threem.pretrained.smolvlm import END_OF_TURN, SmolVLM
 
 EIGHT_BITS = gguf.GGMLQuantizationType.Q8_0
 

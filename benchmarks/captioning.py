@@ -11,9 +11,9 @@ import torch
 from harness import THREEM, Result, process
 
 from threem.config import FeatureConfig
+from threem.photos.loading import photos_under
+from threem.pretrained.smolvlm import open_smolvlm
 from threem.runtime import Runtime
-from threem.vision.photos import photos_under
-from threem.vision.smolvlm import open_describer
 
 FEW = 8  # photos for llama.cpp, which takes far longer
 
@@ -45,7 +45,7 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
 def in_llama_cpp(folder: Path, scratch: Path) -> float:
     from as_gguf import write_language, write_tower
 
-    base, files = open_describer(FeatureConfig()), (scratch / "language.gguf", scratch / "tower.gguf")
+    base, files = open_smolvlm(FeatureConfig()), (scratch / "language.gguf", scratch / "tower.gguf")
     write_language(base, files[0])
     write_tower(base, files[1])
     script = Path(__file__).with_name("llama_cpp.py")

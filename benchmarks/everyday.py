@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from harness import THREEM, Result, process
 
+from threem.photos.loading import photos_under
 from threem.runtime import Runtime
-from threem.vision.photos import photos_under
 
 
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:

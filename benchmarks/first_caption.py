@@ -9,10 +9,10 @@ from itertools import count
 from harness import THREEM, Result, process, timed
 
 from threem.captioner import Captioner
-from threem.engine import Engine
+from threem.features.cache import MemoryCache
+from threem.photos.loading import photos_under
 from threem.runtime import Runtime
-from threem.vision.cache import Recent
-from threem.vision.photos import photos_under
+from threem.writers.local import load_local, writer_for
 
 
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
@@ -26,8 +26,8 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
             seconds = process(*command, env={"THREEM_CACHE": cache}).seconds
             yield Result(work, seconds, "importing PyTorch", floor, ratio=f"{seconds / floor:.1f}x as long")
 
-    model = Engine.load(args.model, device=str(runtime.device), precision=runtime.precision).model
-    captioner, turns = Captioner(Engine(model, runtime, Recent().shelf)), count()
+    model = load_local(args.model, device=str(runtime.device), precision=runtime.precision).model
+    captioner, turns = Captioner(writer_for(model, runtime, MemoryCache().cache)), count()
 
     def caption() -> None:
         """Bytes after a photo's end make it a new one."""

@@ -84,10 +84,9 @@ def machine(device: torch.device) -> str:
 
 def sentences(count: int) -> list[str]:
     """Made-up captions of 8 to 14 words, whose words follow Zipf's law as real ones do."""
-    dice = random.Random(0)
-    words = ["".join(dice.choices(string.ascii_lowercase, k=2 + rank.bit_length() // 2)) for rank in range(8000)]
+    rng = random.Random(0)
+    words = ["".join(rng.choices(string.ascii_lowercase, k=2 + rank.bit_length() // 2)) for rank in range(8000)]
     weights = list(itertools.accumulate(1 / rank for rank in range(1, len(words) + 1)))
     return [
-        " ".join(dice.choices(words, cum_weights=weights, k=dice.randint(8, 14))).capitalize() + "."
-        for _ in range(count)
+        " ".join(rng.choices(words, cum_weights=weights, k=rng.randint(8, 14))).capitalize() + "." for _ in range(count)
     ]

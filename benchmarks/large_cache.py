@@ -12,16 +12,16 @@ import numpy as np
 from harness import Result, Usage, process
 from reading import compared, write_rows
 
+from threem.features.extractor import Extractor
+from threem.photos.loading import photo_digest
 from threem.presets import make_config
 from threem.runtime import Runtime
-from threem.vision.extractor import Extractor
-from threem.vision.photos import photo_digest
 
 ENTRIES, STEPS = 200_000, 20
 OPEN = """
 import sys
 from threem.data import read_data
-from threem.dataset_features import DatasetFeatures, MadeElsewhere
+from threem.features.dataset import DatasetFeatures, MadeElsewhere
 from threem.presets import make_config
 from threem.runtime import Runtime
 
@@ -30,7 +30,7 @@ DatasetFeatures(data, data.rows, config, Runtime.choose("cpu", "fp32"), MadeElse
 """
 TRAIN = f"""
 import sys, threem
-from threem.training.stage import Worker
+from threem.training.trainer import Worker
 
 update = Worker.update
 Worker.update = lambda *given: update(*given) if given[-1] < {STEPS} else sys.exit()
@@ -52,15 +52,15 @@ def caching(count: int) -> tuple[Usage, Usage]:
         (folder / "photos").mkdir()
         before = dict(os.environ)
         os.environ.update(env)
-        shelf = Extractor(make_config("updown"), Runtime.choose("cpu", "fp32"))._visual
+        cache = Extractor(make_config("updown"), Runtime.choose("cpu", "fp32"))._visual
         os.environ.clear()
         os.environ.update(before)
         for at in range(count):
             (folder / "photos" / f"{at:032x}.jpg").write_text(str(at))  # never decoded, since it is cached
-            entry = Path(shelf._path(digest := photo_digest(str(at).encode())))
+            entry = Path(cache._path(digest := photo_digest(str(at).encode())))
             if at % 1000 == 0:
                 grid, original = np.random.default_rng(at).random((49, 2048)).astype(np.float16), entry
-                shelf.put(digest, {"grid": grid, "pooled": grid.mean(0)})
+                cache.put(digest, {"grid": grid, "pooled": grid.mean(0)})
             else:
                 entry.parent.mkdir(exist_ok=True)
                 entry.hardlink_to(original)

@@ -12,21 +12,21 @@ from harness import Result, timed
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from threem.bundle.manifest import Manifest, Style
-from threem.bundle.saved import Model
 from threem.config import ModelConfig
 from threem.data import Row
-from threem.engine import Engine
+from threem.features.photo_features import PhotoFeatures
 from threem.models.base import Batch, Inputs
 from threem.presets import make_config
-from threem.products import frozen_linear
 from threem.request import Request
 from threem.runtime import Runtime
+from threem.runtime.onednn import frozen_linear
+from threem.store.manifest import Manifest, Style
+from threem.store.saved import Model
 from threem.text.vocabulary import END, PAD, START, Habit, Vocabulary
-from threem.training.batches import Feed
-from threem.training.stage import Worker
-from threem.training.team import Team
-from threem.vision.features import PhotoFeatures
+from threem.training.batches import TrainingData
+from threem.training.distributed import DistributedContext
+from threem.training.trainer import StageTrainer
+from threem.writers.local import writer_for
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from plain_three_m import PlainThreeM
@@ -65,9 +65,9 @@ def decoding(runtime: Runtime, count: int) -> Iterator[Result]:
         dense = [model.vocabulary.encode(caption) for caption in photos[0].dense]
         plain = timed(partial(plain_search, PlainThreeM(model.network), inputs, dense))
     arithmetic = count * useful_arithmetic(model.manifest.config.model, sum(map(len, dense)))
-    model.network.place(runtime)
-    engine, wanted = Engine(model, runtime), [(at, "factual") for at in range(count)]
-    ours = timed(lambda: engine.write(photos, [Request(*one) for one in wanted], engine.decoding(beam=BEAM)))
+    model.network.prepare(runtime)
+    writer, wanted = writer_for(model, runtime), [(at, "factual") for at in range(count)]
+    ours = timed(lambda: writer.decode(photos, [Request(*one) for one in wanted], writer.decoding(beam=BEAM)))
     yield Result("3M at the paper's size, beam 5, a caption", ours / count, "the plain equations", plain)
     rate, best = arithmetic / ours / 1e9, best_product(runtime) / 1e9
     yield Result(
@@ -98,16 +98,18 @@ def useful_arithmetic(size: ModelConfig, dense_words: int) -> float:
 def best_product(runtime: Runtime) -> float:
     size = 2048 if runtime.device.type == "cpu" else 8192
     x, weight = torch.randn(2, size, size).to(runtime.device, runtime.dtype)
-    layers = [frozen_linear(weight), runtime.tuned(nn.Sequential(frozen_linear(weight.clone())))]
+    layers = [frozen_linear(weight), runtime.freeze_and_pack(nn.Sequential(frozen_linear(weight.clone())))]
     return 2 * size**3 / min(timed(lambda layer=layer: layer(x), 5) for layer in layers)
 
 
 def training(runtime: Runtime) -> Result:
     model, photos = new_model(), {str(at): photo() for at in range(18)}
     rows = [Row(image, sentence(6, LONGEST), "factual") for image in photos for _ in range(CAPTIONS)]
-    model.network.place(runtime, training=True)
-    feed = Feed(rows, photos, model, runtime.device)
-    worker = Worker(model.network, model.network.stages(feed.config, feed.corpus())[0], 1, feed, runtime, Team())
+    model.network.prepare(runtime, training=True)
+    feed = TrainingData(rows, photos, model, runtime.device)
+    worker = StageTrainer(
+        model.network, model.network.stages(feed.config, feed.corpus())[0], 1, feed, runtime, DistributedContext()
+    )
     [step], config, repeats = worker.schedule.steps(0), model.manifest.config.model, 1 + 4 * torch.cuda.is_available()
     worker.enter()
     ours = timed(partial(worker.update, step, 0, 0, 0), repeats)

@@ -14,18 +14,18 @@ from PIL import Image
 from torch import Tensor
 
 from threem.config import FeatureConfig
+from threem.photos.loading import load_photo, photos_under, square_pixels
+from threem.pretrained.smolvlm import open_smolvlm
+from threem.pretrained.vision_tower import VisionTower
 from threem.runtime import Runtime
-from threem.vision.photos import load_photo, photos_under, square_pixels
-from threem.vision.smolvlm import open_describer
-from threem.vision.tower import Tower
 
 Rivals = Iterator[tuple[str, Callable[[], object]]]
 
 
 @torch.no_grad()
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
-    base, photo = open_describer(FeatureConfig()), load_photo(next(iter(photos_under(args.photos))))
-    ours, plain = base.tower(runtime), Tower(base.config, base._weights()).float()
+    base, photo = open_smolvlm(FeatureConfig()), load_photo(next(iter(photos_under(args.photos))))
+    ours, plain = base.tower(runtime), VisionTower(base.config, base._weights()).float()
     pixels = torch.from_numpy(square_pixels(photo, plain.side, Image.Resampling.LANCZOS))[None] * 2 - 1
     exact = plain(pixels)
 
@@ -33,17 +33,17 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
         likeness = torch.cosine_similarity(torch.as_tensor(work()).float().cpu(), exact, dim=2).mean()
         return timed(work, 3), f"cosine {likeness:.4f}"
 
-    def tuned() -> Tensor:
+    def freeze_and_pack() -> Tensor:
         with runtime.autocast():
             return ours(pixels.to(runtime.device))
 
-    seconds, likeness = row(tuned)
+    seconds, likeness = row(freeze_and_pack)
     for name, work in rivals(plain, pixels):
         theirs, their_likeness = row(work)
         yield Result(f"The vision tower, a photo ({likeness})", seconds, f"{name} ({their_likeness})", theirs)
 
 
-def rivals(plain: Tower, pixels: Tensor) -> Rivals:
+def rivals(plain: VisionTower, pixels: Tensor) -> Rivals:
     yield "PyTorch, fp32", lambda: plain(pixels)
     with torch._inductor.config.patch(freezing=True):
         compiled = torch.compile(plain)

@@ -13,8 +13,8 @@ import numpy as np
 import psutil
 from harness import THREEM, Result
 
+from threem.photos.loading import photos_under
 from threem.runtime import Runtime
-from threem.vision.photos import photos_under
 
 CLIENTS, ROUND, LONG_RUN = (1, 8, 32), 32, 1000
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from harness import THREEM, Result, process
 
+from threem.photos.loading import photos_under
 from threem.runtime import Runtime
-from threem.vision.photos import photos_under
 
 EXAMPLES = 200
 PARTS = (

@@ -10,11 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import threem
-from threem.bundle.manifest import BUNDLED, read_manifest, write_manifest
-from threem.bundle.saved import Model
 from threem.cli.console import console
 from threem.evaluation.tables import as_markdown, tables_of
 from threem.files import write_file
+from threem.store.manifest import BUNDLED, read_manifest, write_manifest
+from threem.store.saved import Model
 
 RESULTS = Path(__file__).parents[1] / "results" / "flickrstyle"
 

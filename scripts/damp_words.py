@@ -10,14 +10,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from threem.bundle.manifest import read_manifest, write_manifest
 from threem.cli.console import console
 from threem.data import read_data
-from threem.dataset_features import DatasetFeatures, MadeElsewhere
-from threem.engine import Engine
 from threem.evaluation.split import caption_rows
+from threem.features.dataset import DatasetFeatures, PrecomputedFeatures
+from threem.store.manifest import read_manifest, write_manifest
 from threem.text.styles import FACTUAL
 from threem.text.words import split_words
+from threem.writers.local import load_local, writer_for
+from threem.writers.local.base import LocalWriter
 
 DENSE = Path(__file__).parents[1] / "results" / "flickrstyle" / "dense_captions.json.gz"
 ALLOWED = 0.03  # of the captions may have any word, however rare it is in people's
@@ -42,27 +43,27 @@ def main() -> None:
     parser.add_argument("--keep", type=float, default=1, help="this share of each amount, in the end")
     args = parser.parse_args()
 
-    data, engine = read_data(args.data), Engine.load(args.model)
+    data, writer = read_data(args.data), load_local(args.model)
     rows, plain = ([row for row in data.rows_of("train") if row.style == name] for name in (args.style, FACTUAL))
     people, factual = (shares(row.caption for row in each) for each in (rows, plain))
-    rows, options = rows[: args.rounds * args.photos], engine.decoding(beam=args.beam, strength=args.strength)
-    store = DatasetFeatures(data, rows, engine.manifest.config, engine.runtime, MadeElsewhere(None, DENSE))
+    rows, options = rows[: args.rounds * args.photos], writer.decoding(beam=args.beam, strength=args.strength)
+    store = DatasetFeatures(data, rows, writer.manifest.config, writer.runtime, PrecomputedFeatures(None, DENSE))
     store.prepare()
     amounts = Counter[str]()
 
-    def damp(share: float) -> Engine:
+    def damp(share: float) -> LocalWriter:
         damped = {word: round(share * amount, 2) for word, amount in amounts.most_common()}
         saved = read_manifest(args.model)
         manifest = saved.but(styles=[one.but(damped=damped) if one.name == args.style else one for one in saved.styles])
         write_manifest(args.model, manifest)
-        return Engine(replace(engine.model, manifest=manifest), engine.runtime)
+        return writer_for(replace(writer.model, manifest=manifest), writer.runtime)
 
     for turn in range(args.rounds):
-        said = shares(one.text for one in caption_rows(engine, store, rows[turn :: args.rounds], options))
+        said = shares(one.text for one in caption_rows(writer, store, rows[turn :: args.rounds], options))
         for word, share in said.items():
             if people[word] > STYLISH * factual[word] and share > (limit := max(people[word], ALLOWED)):
                 amounts[word] += RATE * math.log(share / limit)
-        engine = damp(1)
+        writer = damp(1)
     damp(args.keep)
 
 

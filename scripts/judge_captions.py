@@ -18,7 +18,7 @@ from scipy.stats import binomtest
 
 from threem.files import write_file
 from threem.text.notes import wrong_names
-from threem.text.words import is_mark, split_words
+from threem.text.words import plain_words
 
 Record = dict[str, Any]
 
@@ -148,7 +148,7 @@ def commonest_end(records: list[Record]) -> float:
     """The per cent of the captions that share the commonest opening or ending of three words."""
     counts = Counter[tuple[str, ...]]()
     for record in records:
-        words = [word for word in split_words(record["caption"].lower()) if not is_mark(word)]
+        words = plain_words(record["caption"])
         counts.update([("opening", *words[:3]), ("ending", *words[-3:])])
     return 100 * max(counts.values()) / len(records)
 

@@ -14,9 +14,8 @@ from statistics import fmean
 
 from threem.cli.console import console
 from threem.data import Row, read_data
-from threem.dataset_features import DatasetFeatures, MadeElsewhere
-from threem.engine import Engine
 from threem.evaluation.split import caption_rows
+from threem.features.dataset import DatasetFeatures, PrecomputedFeatures
 from threem.files import write_file
 from threem.metrics.overlap import cider_d
 from threem.metrics.ptb import tokenise
@@ -24,6 +23,7 @@ from threem.metrics.style import StyleJudge
 from threem.metrics.variety import variety
 from threem.text.styles import FACTUAL
 from threem.text.word_kinds import DETAILS, FUNCTION, UNSEEN
+from threem.writers.local import load_local
 
 NOT_THINGS = FUNCTION | UNSEEN | DETAILS
 
@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, help="the captions; those already there are kept")
     args = parser.parse_args()
 
-    engine, photos, text = Engine.load(args.model), read_data(args.photos), read_data(args.judge_text)
+    writer, photos, text = load_local(args.model), read_data(args.photos), read_data(args.judge_text)
     references, corpus = defaultdict(list), defaultdict(list)
     for row in photos.rows_of(args.split):
         references[row.image] += [tokenise(row.caption)] * (row.style == FACTUAL)
@@ -54,14 +54,16 @@ def main() -> None:
     images = list(references)[: args.count][args.shard[0] - 1 :: args.shard[1]]
     lines = [json.loads(line) for line in args.output.read_text().splitlines()] if args.output.exists() else []
     store = DatasetFeatures(
-        photos, [Row(image, "") for image in images], engine.manifest.config, engine.runtime, MadeElsewhere()
+        photos, [Row(image, "") for image in images], writer.manifest.config, writer.runtime, PrecomputedFeatures()
     )
     store.prepare()
-    together = max(1, 64 // len(engine.styles))
+    together = max(1, 64 // len(writer.capabilities.styles))
     todo = [image for image in images if image not in {line["image"] for line in lines}]
     for start in range(0, len(todo), together):
-        rows = [Row(image, "", style) for image in todo[start : start + together] for style in engine.styles]
-        lines += [one.as_record() for one in caption_rows(engine, store, rows, engine.decoding(**args.decoding))]
+        rows = [
+            Row(image, "", style) for image in todo[start : start + together] for style in writer.capabilities.styles
+        ]
+        lines += [one.as_record() for one in caption_rows(writer, store, rows, writer.decoding(**args.decoding))]
         write_file(args.output, "".join(json.dumps(line) + "\n" for line in lines))
 
     judge, seen = StyleJudge(corpus), {image: set().union(*map(things, references[image])) for image in images}
@@ -73,7 +75,7 @@ def main() -> None:
     groups = defaultdict(list)
     for line in lines:
         if line["image"] in seen:
-            groups[line["style"] if len(engine.styles) < 10 else "all styles"].append(line)
+            groups[line["style"] if len(writer.capabilities.styles) < 10 else "all styles"].append(line)
     for name, group in groups.items():
         words, styles = [tokenise(line["caption"]) for line in group], {line["style"] for line in group}
         named = [bool(things(own) & seen[line["image"]]) for own, line in zip(words, group, strict=True)]

@@ -6,14 +6,14 @@ from statistics import fmean
 
 from threem.cli.console import console
 from threem.data import read_data
-from threem.dataset_features import DatasetFeatures, MadeElsewhere
-from threem.engine import Engine
 from threem.evaluation.split import caption_rows
+from threem.features.dataset import DatasetFeatures, PrecomputedFeatures
 from threem.metrics.ptb import tokenise
-from threem.serving.attention import attention_of
 from threem.text.styles import FACTUAL
 from threem.text.word_kinds import FUNCTION
 from threem.training.job import validate
+from threem.writers.local import load_local
+from threem.writers.local.attention import attention_of
 
 WATCHED = 100  # photos whose attention is read
 
@@ -28,10 +28,10 @@ def main() -> None:
         parser.add_argument(name)
     args = parser.parse_args()
 
-    data, engine = read_data(args.data), Engine.load(args.model, precision="fp32")
+    data, writer = read_data(args.data), load_local(args.model, precision="fp32")
     rows = [row for row in data.rows_of("val") if row.style == FACTUAL]
     store = DatasetFeatures(
-        data, rows, engine.manifest.config, engine.runtime, MadeElsewhere(None, args.dense_captions)
+        data, rows, writer.manifest.config, writer.runtime, PrecomputedFeatures(None, args.dense_captions)
     )
     store.prepare()
     own = {image: store[image] for image in store.images}
@@ -41,7 +41,7 @@ def main() -> None:
         "another photo's dense captions": {image: replace(own[image], dense=other[image].dense) for image in own},
         "another photo's image features": {image: replace(other[image], dense=own[image].dense) for image in own},
     }.items():
-        print(f"Factual CIDEr-D with {name}: {validate(engine, features, rows):.1f}")
+        print(f"Factual CIDEr-D with {name}: {validate(writer, features, rows):.1f}")
 
     named = fmean(
         len(content(row.caption) & content(*own[row.image].dense)) / len(content(row.caption)) for row in rows
@@ -49,8 +49,8 @@ def main() -> None:
     print(f"Content words of people's captions that the dense captions have: {named:.0%}")
     shares = []  # for each content word that the dense captions have too: its attention, and an even share
     watched = [row for row in rows if row.image in store.images[:WATCHED]]
-    for caption in caption_rows(engine, own, watched, engine.decoding(beam=1)):
-        attention = attention_of(engine, own[caption.image], caption)
+    for caption in caption_rows(writer, own, watched, writer.decoding(beam=1)):
+        attention = attention_of(writer, own[caption.image], caption)
         words = [word.lower() for text in attention.dense_captions for word in text]
         for step in attention.words:
             if content(step.word) and (word := step.word.lower()) in words:

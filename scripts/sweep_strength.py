@@ -12,14 +12,14 @@ from matplotlib.figure import Figure
 
 from threem.cli.console import console
 from threem.data import read_data
-from threem.dataset_features import DatasetFeatures, MadeElsewhere
-from threem.engine import Engine
 from threem.evaluation.plan import style_corpus
 from threem.evaluation.split import caption_rows
+from threem.features.dataset import DatasetFeatures, PrecomputedFeatures
 from threem.metrics.overlap import cider_d
 from threem.metrics.ptb import tokenise
 from threem.metrics.style import StyleJudge
 from threem.metrics.variety import commonest_endings, variety
+from threem.writers.local import load_local
 
 RESULTS = Path(__file__).parents[1] / "results" / "flickrstyle"
 TABLE, PLOT = RESULTS / "strength.jsonl", RESULTS / "strength.svg"
@@ -54,15 +54,15 @@ def main() -> None:
     parser.add_argument("--beam", type=int)
     args = parser.parse_args()
 
-    data, engine = read_data(args.data), Engine.load(args.model)
+    data, writer = read_data(args.data), load_local(args.model)
     rows = [row for row in data.rows_of("val") if row.style == args.style][: args.photos]
-    given = MadeElsewhere(dense_captions=RESULTS / "dense_captions.json.gz")
-    store = DatasetFeatures(data, rows, engine.manifest.config, engine.runtime, given)
+    given = PrecomputedFeatures(dense_captions=RESULTS / "dense_captions.json.gz")
+    store = DatasetFeatures(data, rows, writer.manifest.config, writer.runtime, given)
     store.prepare()
     judge = StyleJudge({style: list(map(tokenise, texts)) for style, texts in style_corpus(data, "train").items()})
     for strength in args.strengths:
-        options = engine.decoding(beam=args.beam, strength=strength)
-        said = [tokenise(one.text) for one in caption_rows(engine, store, rows, options)]
+        options = writer.decoding(beam=args.beam, strength=strength)
+        said = [tokenise(one.text) for one in caption_rows(writer, store, rows, options)]
         print(strength, commonest_endings(said), flush=True)
         point = {"model": args.name, "style": args.style, "photos": len(rows), "beam": options.beam}
         point |= {

@@ -12,7 +12,7 @@ import threem
 from threem.cli import main
 from threem.metrics.java import tools_folder
 from threem.training import loop
-from threem.training.stage import Worker
+from threem.training.trainer import StageTrainer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -60,16 +60,16 @@ def break_off(monkeypatch):
     """Interrupt the next run at a step, with a checkpoint just before it."""
 
     def at(step):
-        update = Worker.update
+        update = StageTrainer.update
 
         def breaking(*arguments):
             if arguments[-1] == step:
-                monkeypatch.setattr(Worker, "update", update)
+                monkeypatch.setattr(StageTrainer, "update", update)
                 raise KeyboardInterrupt
             return update(*arguments)
 
         monkeypatch.setattr(loop, "SAVE_EVERY", -1)
-        monkeypatch.setattr(Worker, "update", breaking)
+        monkeypatch.setattr(StageTrainer, "update", breaking)
 
     return at
 

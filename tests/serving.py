@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from threem.runtime import Runtime
 from threem.serving.app import create_app
 from threem.serving.batcher import Batcher
 from threem.serving.limits import Limits
+from threem.writers.sources import find_source
 
 
 @contextmanager
@@ -29,7 +29,7 @@ def served(batcher, *, local=True, token=None, **limits):
 
 
 def batcher_of(**folders):
-    return Batcher(folders, Runtime.choose("cpu", "fp32"))
+    return Batcher({name: find_source(folder) for name, folder in folders.items()}, "cpu", "fp32")
 
 
 def wait_for(condition, seconds=60):

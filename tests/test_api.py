@@ -14,7 +14,7 @@ from PIL import Image
 from serving import batcher_of, served, wait_for
 
 import threem
-from threem.engine import Engine
+from threem.writers.local.styled import StyledWriter
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def get(url, **options):
 @pytest.fixture
 def gate(monkeypatch):
     """Holds the model until it is set, and notes each batch's size."""
-    gate, work = threading.Event(), Engine.write
+    gate, work = threading.Event(), StyledWriter.decode
     gate.batches = []
 
     def held(self, photos, *rest):
@@ -53,7 +53,7 @@ def gate(monkeypatch):
         gate.wait(60)
         return work(self, photos, *rest)
 
-    monkeypatch.setattr(Engine, "write", held)
+    monkeypatch.setattr(StyledWriter, "decode", held)
     yield gate
     gate.set()
 

@@ -18,8 +18,8 @@ from threem.request import Request
 from threem.text.lengths import clipped, ends_loosely, fits
 from threem.text.notes import wrong_names
 from threem.text.signatures import closing_tags, shared_names, without_closing_tags
-from threem.writers.prompted import PromptedWriter
-from threem.writers.ranking import Brief, candidate_of
+from threem.writers.local.prompted import PromptedWriter
+from threem.writers.local.ranking import Brief, candidate_of
 
 
 @pytest.fixture
@@ -30,13 +30,13 @@ def photo(toy):
 @pytest.fixture
 def requests(monkeypatch):
     """All that the writer was asked."""
-    seen, write = [], PromptedWriter.write
+    seen, write = [], PromptedWriter.decode
 
     def noting(self, photos, asked, options):
         seen.extend(asked)
         return write(self, photos, asked, options)
 
-    monkeypatch.setattr(PromptedWriter, "write", noting)
+    monkeypatch.setattr(PromptedWriter, "decode", noting)
     return seen
 
 
@@ -115,7 +115,7 @@ def test_the_most_exact_key_of_notes_wins(tmp_path):
 def test_a_run_does_not_resume_under_other_notes(run, prompted_model, toy, tmp_path, monkeypatch):
     flags = [toy.folder / "p0.jpg", "-m", prompted_model, "-o", tmp_path / "out.jsonl"]
     with monkeypatch.context() as patch:
-        patch.setattr("threem.cli.outputs.File.close", lambda *_, **__: None)
+        patch.setattr("threem.outputs.file.File.close", lambda *_, **__: None)
         run("caption", *flags, "--note=Rex")
     assert "other settings" in run("caption", *flags, "--note=Max").err
     assert "Resuming" in run("caption", *flags, "--note=Rex").err

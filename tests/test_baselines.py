@@ -9,19 +9,19 @@ from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 from toy import TINY, WITH_FACTUAL, make_toy
 
 import threem
-from threem.bundle.saved import Model
-from threem.bundle.tensors import read_tensors
 from threem.data import read_data
-from threem.dataset_features import DatasetFeatures, MadeElsewhere
 from threem.errors import ConfigError, DataError
-from threem.models import mscap
+from threem.features.dataset import DatasetFeatures, PrecomputedFeatures
+from threem.models.baselines import mscap
+from threem.models.baselines.sf_lstm import ALPHA, adaptive_loss
+from threem.models.baselines.splitting import Splitter
 from threem.models.objectives import self_critical_loss, sentence_loss
-from threem.models.sf_lstm import ALPHA, adaptive_loss
-from threem.models.splitting import Splitter
 from threem.presets import make_config
 from threem.runtime import Runtime
+from threem.store.saved import Model
+from threem.store.tensors import read_tensors
 from threem.text.vocabulary import END, START
-from threem.training.batches import Feed, Schedule
+from threem.training.batches import Schedule, TrainingData
 
 TRAINING = {key: value for key, value in TINY.items() if not key.endswith("_size") or key == "batch_size"}
 QUICK = TINY | {"epochs": 3, "min_steps": 6}
@@ -55,9 +55,9 @@ def trained(data, tmp_path_factory):
 def stage_and_batch(data, folder, name):
     model, dataset = Model.load(folder), read_data(data.table)
     store = DatasetFeatures(
-        dataset, dataset.rows, model.manifest.config, Runtime.choose("cpu"), MadeElsewhere(**data.elsewhere)
+        dataset, dataset.rows, model.manifest.config, Runtime.choose("cpu"), PrecomputedFeatures(**data.elsewhere)
     )
-    feed = Feed(dataset.rows, store, model, torch.device("cpu"))
+    feed = TrainingData(dataset.rows, store, model, torch.device("cpu"))
     stage = next(one for one in model.network.stages(feed.config, feed.corpus()) if name in (one.name, None))
     return model.network, stage, feed.load(Schedule(feed, stage).steps(0)[0], 0, 0.5)
 
@@ -94,9 +94,9 @@ def test_each_learns_to_prefer_a_styles_own_sentences(data, tmp_path, arch):
         data, tmp_path, arch, epochs=8, label_smoothing=0.2, **({"style_epochs": 6} if arch != "updown" else {})
     ).path
     network, _, batch = stage_and_batch(data, folder, None)
-    encoded, names = network.encode(batch.inputs), network.plan.styles
+    encoded, names = network.encode(batch.inputs), network.spec.styles
     for style, form in WITH_FACTUAL.items():
-        tokens = torch.tensor([[START, *network.plan.vocabulary.encode(form.format("red", "dog")), END]])
+        tokens = torch.tensor([[START, *network.spec.vocabulary.encode(form.format("red", "dog")), END]])
         losses = [sentence_loss(network, encoded, torch.tensor([0]), torch.tensor([at]), tokens) for at in range(3)]
         assert names[torch.stack(losses).argmin()] == style
     items = threem.evaluate(data.table, folder, styles="factual", metrics="cider", **data.elsewhere).scored
@@ -141,7 +141,7 @@ def test_stylenets_styled_text_trains_only_the_styles_s_and_words(data, tmp_path
 @pytest.mark.parametrize("arch", ["stylenet", "sf-lstm"])
 def test_a_styles_words_change_its_own_captions_alone(data, trained, arch):
     network, _, batch = stage_and_batch(data, trained(arch), None)
-    styles, pirate = torch.arange(3), network.plan.styles.index("pirate")
+    styles, pirate = torch.arange(3), network.spec.styles.index("pirate")
 
     def first_word():
         return network.start(network.encode(batch.inputs), 0 * styles, styles).step(torch.full((3,), START))[0]
@@ -149,7 +149,7 @@ def test_a_styles_words_change_its_own_captions_alone(data, trained, arch):
     before = first_word()
     network.style_words.up.weight.data.chunk(2, 1)[network.styled.index(pirate)].zero_()
     assert (first_word() != before).any(1).tolist() == (styles == pirate).tolist()
-    word = network.plan.vocabulary.encode(WITH_FACTUAL["pirate"])[0]
+    word = network.spec.vocabulary.encode(WITH_FACTUAL["pirate"])[0]
     assert first_word()[pirate, word] < before[pirate, word]
 
 
@@ -167,7 +167,7 @@ def test_a_new_decoder_starts_from_the_words_frequencies(data, tmp_path, arch, s
 
 def test_a_stylenet_gate_reads_its_input_through_u_s_v(trained):
     network, x = Model.load(trained("stylenet")).network, torch.randn(1, 32)
-    pirate = network.plan.styles.index("pirate")
+    pirate = network.spec.styles.index("pirate")
     s = network.s + network.s_change[network.styled.index(pirate)]
     i, _, new, o = (
         x @ v.T @ s[g] @ network.u[g] + network.w.bias.chunk(4)[g] for g, v in enumerate(network.v.weight.chunk(4))
@@ -191,7 +191,7 @@ def test_sf_lstms_loss_leans_on_the_factual_model_where_the_two_agree(data, trai
     torch.testing.assert_close(adaptive_loss(styled.log(), factual.log(), torch.tensor([1])), expected)
     _, stage, batch = stage_and_batch(data, trained("sf-lstm"), "styled")
     before = stage.loss(batch)
-    monkeypatch.setattr("threem.models.sf_lstm.ALPHA", 0)
+    monkeypatch.setattr("threem.models.baselines.sf_lstm.ALPHA", 0)
     assert stage.loss(batch) < before
 
 
@@ -216,7 +216,7 @@ def test_mscaps_classifier_learns_from_real_sentences_alone(data, trained, monke
         for loss in (stage.loss, network._on_real_sentences)
     ]
     torch.testing.assert_close(*gradients)
-    soft = network.soft_words(network.encode(batch.inputs), batch.photo, batch.style, 12, mscap.COLDEST)
+    soft = network.soft_words(network.encode(batch.inputs), batch.photo, batch.style, 12, mscap.MIN_GUMBEL_TEMPERATURE)
     assert soft.requires_grad
     assert soft[:, 0].sum(1).allclose(torch.ones(1))
 
@@ -237,7 +237,7 @@ def test_memcaps_style_comes_from_its_memory_alone(data, trained):
         return state.step(torch.full((3,), START))[0]
 
     assert first_words().std(0).max() > 0.1
-    assert not network.memory.values[network.plan.neutral].any()
+    assert not network.memory.values[network.spec.neutral].any()
     network.memory.values.zero_()
     assert first_words().std(0).max() < 1e-5
 
@@ -260,7 +260,7 @@ def test_memcap_splits_off_the_phrase_that_factual_captions_lack(data, trained):
 
 def test_self_critical_training_raises_what_is_rewarded(data, trained):
     network, _, batch = stage_and_batch(data, trained("updown"), "self-critical")
-    [word], optimiser = network.plan.vocabulary.ids_of(["horse"]), torch.optim.Adam(network.parameters(), 0.01)
+    [word], optimiser = network.spec.vocabulary.ids_of(["horse"]), torch.optim.Adam(network.parameters(), 0.01)
     torch.manual_seed(0)
     rewards = []
     for _ in range(15):

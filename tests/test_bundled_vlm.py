@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import threem
-from threem.bundle.manifest import BUNDLED
 from threem.data.formats.personality import POLITE
+from threem.store.manifest import BUNDLED
 
 ROOT = Path(__file__).parents[1]
 CAT = ROOT / "src" / "threem" / "samples" / "cat.jpg"
@@ -50,7 +50,7 @@ def test_the_earlier_models_say_what_they_said_in_0_1(model, said):
 
 
 def test_a_beam_turns_off_the_sampling_that_a_model_saved(traits):
-    assert [traits._engine.decoding(**asked).sample for asked in ({}, {"beam": 3})] == [True, False]
+    assert [traits._writer.decoding(**asked).sample for asked in ({}, {"beam": 3})] == [True, False]
 
 
 def test_the_untouched_base_sees_a_cat():
@@ -61,7 +61,7 @@ def test_all_bundled_weights_are_under_50_mb():
     assert sum(file.stat().st_size for file in BUNDLED.rglob("*.safetensors")) < 50e6
 
 
-def test_the_real_base_trains_through_peft(tmp_path):
+def test_the_real_base_trains(tmp_path):
     shutil.copy(CAT, tmp_path)
     (tmp_path / "cat.csv").write_text("image,caption,split\ncat.jpg,Behold: His Majesty!,train\n")
     threem.train(tmp_path / "cat.csv", tmp_path / "model", arch="vlm", epochs=12, **EXACT)

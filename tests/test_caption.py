@@ -14,10 +14,10 @@ import pytest
 from PIL import Image
 
 from threem import Captioner
-from threem.bundle.manifest import BUNDLED, read_manifest
-from threem.cli import outputs
 from threem.data import read_data
 from threem.errors import ConfigError, DataError, PhotoError
+from threem.outputs import file as outputs
+from threem.store.manifest import BUNDLED, read_manifest
 
 ROOT = Path(__file__).parents[1]
 PHOTOS = [ROOT / "src/threem/samples" / f"{name}.jpg" for name in ("astronaut", "cameraman", "cat")]
@@ -50,7 +50,7 @@ def album(tmp_path, monkeypatch):
 
 
 def test_the_card_shows_what_the_model_says(captions):
-    readme = (ROOT / "src/threem/bundled/flickrstyle-3m/README.md").read_text()
+    readme = (ROOT / "src/threem/weights/flickrstyle-3m/README.md").read_text()
     assert [(one.index, one.style) for one in captions] == [
         (at, style) for at in range(len(PHOTOS)) for style in STYLES
     ]

@@ -9,7 +9,7 @@ import torch
 from toy import TINY, set_flags
 
 import threem
-from threem.bundle.tensors import read_tensors
+from threem.store.tensors import read_tensors
 
 # Dropout draws by process, so it is off. Clipping would hide a gradient of the wrong size.
 EXACT = TINY | {"model.dropout": 0, "style_dropout": 0, "clip_norm": "none"}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import threem
-from threem.bundle.manifest import BUNDLED, read_manifest
+from threem.store.manifest import BUNDLED, read_manifest
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "src" / "threem" / "samples"

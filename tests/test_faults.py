@@ -21,10 +21,10 @@ from PIL import Image
 from serving import wait_for
 from toy import TINY, make_toy, set_flags
 
-from threem.bundle.saved import Model
 from threem.data import read_data
-from threem.vision import digests
-from threem.vision.photos import photo_digest
+from threem.features import digests
+from threem.photos.loading import photo_digest
+from threem.store.saved import Model
 
 
 @contextmanager
@@ -133,7 +133,7 @@ def test_a_remembered_hash_is_used_until_the_photo_changes_even_under_its_old_si
 
 def test_with_a_hub_that_never_answers_a_cached_model_works_and_a_missing_one_is_explained(toy, tmp_path):
     photo = toy.folder / "p0.jpg"
-    Model.load(Path(__file__).parents[1] / "src/threem/bundled/base")  # downloads it, if no test has yet
+    Model.load(Path(__file__).parents[1] / "src/threem/weights/base")  # downloads it, if no test has yet
     with socket.create_server(("127.0.0.1", 0)) as silent:
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}", "NO_PROXY": "127.0.0.1"}
         assert threem("caption", photo, "-m", "base", **hub) == (0, "")
@@ -182,7 +182,7 @@ def test_past_a_limit_the_refusal_is_clear_and_needs_little_memory(tmp_path, wri
 
 def test_a_photo_past_the_limit_is_refused_from_its_header(tmp_path):
     Image.new("1", (14_000, 14_000)).save(tmp_path / "huge.png")
-    code = "import sys; from threem.vision.photos import load_photo; load_photo(sys.argv[1])"
+    code = "import sys; from threem.photos.loading import load_photo; load_photo(sys.argv[1])"
     cap = lambda: resource.setrlimit(resource.RLIMIT_DATA, (150 * 2**20,) * 2)  # noqa: E731
     options = {"preexec_fn": cap, "capture_output": True, "text": True, "env": os.environ | {"OMP_NUM_THREADS": "1"}}
     assert "over the limit" in subprocess.run([sys.executable, "-c", code, tmp_path / "huge.png"], **options).stderr

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from threem.data import DataOptions, read_data
-from threem.data.dense_files import read_dense_captions, write_dense_captions
 from threem.data.locate import locate_photos
 from threem.errors import DataError
-from threem.vision.feature_files import FeatureFiles, load_features
+from threem.features.dense_files import read_dense_captions, write_dense_captions
+from threem.features.feature_files import FeatureFiles, load_features
 
 
 def lay_out(folder, files):

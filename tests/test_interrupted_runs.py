@@ -9,9 +9,9 @@ import pytest
 from toy import TINY
 
 import threem
-from threem.bundle.manifest import BUNDLED, bundled_models, read_manifest
 from threem.files import sole_writer
-from threem.vision import hub
+from threem.pretrained import hub
+from threem.store.manifest import BUNDLED, bundled_models, read_manifest
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def command(toy, seeing_model, tmp_path):
 @pytest.fixture
 def killed(run, command, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("threem.cli.outputs.File.close", lambda *_, **__: None)
+        patch.setattr("threem.outputs.file.File.close", lambda *_, **__: None)
         run(*command)
 
 

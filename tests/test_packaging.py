@@ -17,7 +17,7 @@ def test_the_wheel_captions_a_photo_outside_the_checkout(tmp_path):
     subprocess.run(["uv", "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-    for name in ("evaluation/report.html", "serving/page/app.js", "bundled/flickrstyle-vlm/weights.safetensors"):
+    for name in ("evaluation/report.html", "serving/page/app.js", "weights/flickrstyle-vlm/weights.safetensors"):
         assert (tmp_path / "site/threem" / name).is_file()
 
     def threem(*arguments):

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from threem.errors import PhotoError
-from threem.vision.photos import load_photo, photo_digest, photos_under
+from threem.photos.loading import load_photo, photo_digest, photos_under
 
 
 def scene():

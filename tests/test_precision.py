@@ -9,11 +9,11 @@ from test_vision import CAT, FP32
 from torch import nn
 
 from threem.errors import ConfigError
-from threem.models.over_steps import over_steps
+from threem.features.extractor import Extractor
+from threem.models.layers.over_steps import over_steps
 from threem.presets import make_config
-from threem.products import Int8Linear, can_pack
 from threem.runtime import Runtime
-from threem.vision.extractor import Extractor
+from threem.runtime.onednn import Int8Linear, can_pack
 
 x86 = pytest.mark.skipif(not can_pack(), reason="int8 needs an x86 processor")
 
@@ -43,7 +43,7 @@ def test_int8_does_not_overflow_where_every_product_is_the_largest():
 def test_gradients_pass_through_a_network_that_trains_under_int8():
     layer, x = nn.Linear(256, 256), torch.ones(1, 256, requires_grad=True)
     expected = layer.weight.detach().sum(0, keepdim=True)
-    Runtime.choose("cpu", "int8").tuned(nn.Sequential(layer), int8=False)(x).sum().backward()
+    Runtime.choose("cpu", "int8").freeze_and_pack(nn.Sequential(layer), int8=False)(x).sum().backward()
     torch.testing.assert_close(x.grad, expected)
 
 

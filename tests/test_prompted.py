@@ -7,8 +7,8 @@ from tiny_prompted import SAID, SCENE, make_prompted, toy_steps, untrained
 from toy import COLOURS
 
 import threem
-from threem.bundle.saved import Model
 from threem.runtime import Runtime
+from threem.store.saved import Model
 from threem.text.vocabulary import END, START
 from threem.training import loop
 from threem.training.prompted import loop as prompted_loop
@@ -41,7 +41,7 @@ def test_a_packed_caption_scores_as_it_does_step_by_step(toy, base):
     model = untrained(base)
     network = model.network
     torch.nn.init.normal_(network.reward_head)
-    network.place(Runtime.choose(**EXACT), training=True)
+    network.prepare(Runtime.choose(**EXACT), training=True)
     grid = next(pack.opening for step in toy_steps(model, toy.folder, 1) for pack in step if pack.branches)
     scene = network.prompts.encode("A red dog.")
     prompt, caption = network.prompts.request("a pirate", "Rex"), network.prompts.encode("Ahoy, Rex!")

@@ -18,13 +18,13 @@ METRICS = "bleu,rouge_l,cider,cls,ppl"
 
 def make_personalities(folder):
     """ParlAI's layout. The colour is in the features, the animal in the dense captions, and a word in the trait."""
-    toy, dice = make_toy(folder, photos=12), random.Random(0)
+    toy, rng = make_toy(folder, photos=12), random.Random(0)
     dense = json.loads((folder / "dense.json").read_text())
     for split, each in (("train", 12), ("val", 1), ("test", 1)):
         rows = []
         for trait in range(215):
             for turn in range(each):
-                like, name = dice.randrange(12), f"{split[:2]}{trait:03}{turn:x}"
+                like, name = rng.randrange(12), f"{split[:2]}{trait:03}{turn:x}"
                 for suffix in ("npy", "npz"):
                     (folder / "features" / f"{name}.{suffix}").hardlink_to(folder / "features" / f"p{like}.{suffix}")
                 dense[name] = dense[f"p{like}"]

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import threem
-from threem.bundle.saved import Model
 from threem.errors import ModelError
+from threem.store.saved import Model
 
 KEPT = Path(__file__).parent / "saved" / "format-1"
 LSTM = {

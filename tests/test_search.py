@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from threem.config import DecodingConfig
-from threem.decoding.guidance import Guided
-from threem.decoding.interface import Lexicon
-from threem.decoding.search import search
+from threem.decoding.beam_search import search
+from threem.decoding.guidance import ClassifierFreeGuidance
+from threem.decoding.interface import TokenClasses
 
 START, END, UNKNOWN, A, COMMA, BANG, DOG, CAT, RUNS = range(9)
-LEXICON = Lexicon(START, END, never=(START, UNKNOWN), dangling=(A, COMMA), marks=(COMMA, BANG), stops=(BANG,))
-NO_RULES = Lexicon(START, END, never=(START,))
+LEXICON = TokenClasses(START, END, never=(START, UNKNOWN), dangling=(A, COMMA), marks=(COMMA, BANG), stops=(BANG,))
+NO_RULES = TokenClasses(START, END, never=(START,))
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,10 @@ def chains(seed, rows=1, end=0.0):
     return tables
 
 
-def find(tables, limit=8, lexicon=LEXICON, seeds=None, **options):
-    return search(Chain(tables), seeds or range(len(tables)), lexicon, DecodingConfig(**options), limit, tables.device)
+def find(tables, limit=8, token_classes=LEXICON, seeds=None, **options):
+    return search(
+        Chain(tables), seeds or range(len(tables)), token_classes, DecodingConfig(**options), limit, tables.device
+    )
 
 
 def mean_logprob(table, tokens):
@@ -51,16 +53,16 @@ def test_a_beam_of_one_is_greedy(seed):
     while len(tokens) <= 8 and tokens[-1] != END:
         closed = {START, tokens[-1]} | ({END} if len(tokens) == 1 else set())
         tokens.append(max(set(range(9)) - closed, key=lambda token: table[tokens[-1], token]))
-    best = find(table[None], lexicon=NO_RULES, beam=1, block_trigrams=False)[0][0]
+    best = find(table[None], token_classes=NO_RULES, beam=1, block_trigrams=False)[0][0]
     assert list(best.tokens) == [token for token in tokens[1:] if token != END]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_wide_beam_finds_the_best_caption_by_mean_logprob(seed):
     [table], words = chains(seed), (A, DOG, CAT, RUNS)
-    lexicon = Lexicon(START, END, never=(START, UNKNOWN, COMMA, BANG))
+    token_classes = TokenClasses(START, END, never=(START, UNKNOWN, COMMA, BANG))
     every = [c for n in (1, 2, 3) for c in itertools.product(words, repeat=n) if all(map(int.__ne__, c, c[1:]))]
-    best = max(find(table[None], limit=3, lexicon=lexicon, beam=100)[0], key=lambda one: one.logprob)
+    best = max(find(table[None], limit=3, token_classes=token_classes, beam=100)[0], key=lambda one: one.logprob)
     assert best.tokens == max(every, key=lambda tokens: mean_logprob(table, tokens))
 
 
@@ -87,8 +89,8 @@ def test_where_no_beam_ends_the_best_unfinished_one_is_flagged():
 
 
 def test_a_vocabulary_of_one_word_still_gives_a_caption():
-    lexicon = Lexicon(START, END, never=tuple(set(range(9)) - {END, DOG}))
-    assert [one.tokens for one in find(chains(0), lexicon=lexicon)[0]] == [(DOG,)]
+    token_classes = TokenClasses(START, END, never=tuple(set(range(9)) - {END, DOG}))
+    assert [one.tokens for one in find(chains(0), token_classes=token_classes)[0]] == [(DOG,)]
 
 
 @pytest.mark.parametrize("options", [{"beam": 1}, {"beam": 4}, {"sample": True}], ids=str)
@@ -109,7 +111,7 @@ def test_strength_pushes_among_plausible_tokens_only():
     styled[START, [DOG, CAT, RUNS]] = torch.tensor([0.59, 0.4, 0.01])
     neutral[START, [DOG, CAT, RUNS]] = torch.tensor([0.9, 0.1, 1e-9])
     both, start = Chain(torch.stack([styled, neutral]).log()), torch.tensor([START])
-    torch.testing.assert_close(Guided(both, torch.tensor([0.0])).step(start)[0].exp(), neutral[:1])
-    pushed = Guided(both, torch.tensor([2.0])).step(start)[0][0]
+    torch.testing.assert_close(ClassifierFreeGuidance(both, torch.tensor([0.0])).step(start)[0].exp(), neutral[:1])
+    pushed = ClassifierFreeGuidance(both, torch.tensor([2.0])).step(start)[0][0]
     assert pushed[CAT] - pushed[DOG] == pytest.approx(math.log((0.4**2 / 0.1) / (0.59**2 / 0.9)), abs=1e-4)
     assert pushed[RUNS].exp() < 0.01

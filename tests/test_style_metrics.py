@@ -23,9 +23,7 @@ def sentences(count, seed):
 def test_perplexity_equals_kenlms():
     """The figure is from `lmplz -o 3` and `query` ("excluding OOVs") of KenLM 0.3.0, on these same sentences."""
     model = TrigramModel(sentences(2000, seed=0))
-    assert perplexity([model.surprise(one) for one in sentences(200, seed=1)]).value == pytest.approx(
-        118.320643, rel=1e-5
-    )
+    assert perplexity([model.nll(one) for one in sentences(200, seed=1)]).value == pytest.approx(118.320643, rel=1e-5)
 
 
 @pytest.mark.parametrize("size", [2, 300])
@@ -36,7 +34,7 @@ def test_probabilities_sum_to_one(size, context):
 
 
 def test_the_end_counts_and_unknown_words_do_not():
-    assert TrigramModel([["a", "dog"]]).surprise(["a", "heron", "dog"])[1] == 3
+    assert TrigramModel([["a", "dog"]]).nll(["a", "heron", "dog"])[1] == 3
 
 
 def test_variety():

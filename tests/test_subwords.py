@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from threem.config import DecodingConfig, FeatureConfig
-from threem.decoding.lexicons import lexicon_of
-from threem.decoding.search import search
+from threem.decoding.beam_search import search
+from threem.decoding.token_classes import token_classes_of
+from threem.pretrained.smolvlm import open_smolvlm
 from threem.text.vocabulary import END
-from threem.vision.smolvlm import open_describer
 
 
 @pytest.fixture(scope="module")
 def subwords():
-    return open_describer(FeatureConfig()).subwords
+    return open_smolvlm(FeatureConfig()).subwords
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Reciter:
 def recite(subwords, text, limit=40, ban=(), script=None):
     spare = (subwords.encode("dogs")[0], subwords.encode("dogs.")[1], END)
     state = Reciter(tuple(script or subwords.encode(text)), spare, len(subwords))
-    [[best]] = search(state, [0], lexicon_of(subwords, ban), DecodingConfig(beam=1), limit, torch.device("cpu"))
+    [[best]] = search(state, [0], token_classes_of(subwords, ban), DecodingConfig(beam=1), limit, torch.device("cpu"))
     return subwords.decode(best.tokens), best.finished
 
 

@@ -3,7 +3,7 @@ import torch
 from plain_three_m import PlainThreeM
 from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 
-from threem.models.base import Blueprint, Inputs
+from threem.models.base import Inputs, ModelSpec
 from threem.models.three_m import ThreeM
 from threem.presets import make_config
 from threem.text.vocabulary import Vocabulary
@@ -16,7 +16,7 @@ VARIANTS = [{}, {"cell_fusion": "sum"}, {"use_style": False}, {"use_text": False
 
 def build(**changes):
     torch.manual_seed(0)
-    model = ThreeM(Blueprint(make_config(settings=SMALL | changes), Vocabulary("abcdef"), list("xyz"), 0, 8, 9))
+    model = ThreeM(ModelSpec(make_config(settings=SMALL | changes), Vocabulary("abcdef"), list("xyz"), 0, 8, 9))
     model.double().eval()
     dense = torch.zeros(3, 5, 6, dtype=torch.long)
     for photo, captions in enumerate(DENSE):
@@ -73,7 +73,7 @@ def test_an_input_matters_unless_it_is_ablated(setting, part, used):
 
 def test_the_paper_preset_has_the_papers_sizes():
     with torch.device("meta"):
-        model = ThreeM(Blueprint(make_config(preset="paper"), Vocabulary("abc"), list("xyz"), 0, 2048, 2048))
+        model = ThreeM(ModelSpec(make_config(preset="paper"), Vocabulary("abc"), list("xyz"), 0, 2048, 2048))
     assert model.text.language.weight.shape == (4 * 2048, 1024 + 2048 + 2048)
     assert model.text.from_summary.in_features == 5 * 1024
     assert model.visual.w_va.weight.shape == (512, 1024)

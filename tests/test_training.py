@@ -10,18 +10,18 @@ import torch
 from toy import TINY, VOICES, make_toy, set_flags
 
 import threem
-from threem.bundle.manifest import read_manifest
-from threem.bundle.saved import Model
-from threem.bundle.tensors import read_tensors
 from threem.data import Row
 from threem.errors import InputError, TrainingError
+from threem.features.photo_features import PhotoFeatures
 from threem.models import objectives
 from threem.presets import make_config
+from threem.store.manifest import read_manifest
+from threem.store.saved import Model
+from threem.store.tensors import read_tensors
 from threem.text.vocabulary import END, PAD
 from threem.training import job, loop
-from threem.training.batches import Feed, Schedule
-from threem.training.stage import Worker, rate_share
-from threem.vision.features import PhotoFeatures
+from threem.training.batches import Schedule, TrainingData
+from threem.training.trainer import StageTrainer, lr_scale
 
 
 def train(toy, output, epochs=3, settings=None, **options):
@@ -66,7 +66,7 @@ def test_the_papers_recipe_trains(toy, tmp_path):
     result = train(toy, tmp_path, 7, {"min_steps": 8}, preset="paper")
     assert result.history[-1].loss < result.history[0].loss / 2
     paper = make_config(preset="paper").training
-    assert [rate_share(paper, step, 10, 30) for step in (49, 50, 100)] == pytest.approx([1, 0.8, 0.64])
+    assert [lr_scale(paper, step, 10, 30) for step in (49, 50, 100)] == pytest.approx([1, 0.8, 0.64])
 
 
 def test_a_killed_run_resumes_to_the_same_weights(toy, toy_model, tmp_path, run):
@@ -83,7 +83,7 @@ def test_a_killed_run_resumes_to_the_same_weights(toy, toy_model, tmp_path, run)
 
 def test_a_run_resumes_in_mid_epoch(toy, tmp_path, monkeypatch):
     """Even with --overwrite, which the command that was interrupted may well have had."""
-    unbroken, steps, step = train(toy, tmp_path / "whole"), [], Worker.update
+    unbroken, steps, step = train(toy, tmp_path / "whole"), [], StageTrainer.update
     whole = read_tensors(tmp_path / "whole/checkpoint/state.safetensors")[1]["step"]
 
     def counted(*arguments):
@@ -93,7 +93,7 @@ def test_a_run_resumes_in_mid_epoch(toy, tmp_path, monkeypatch):
         return step(*arguments)
 
     monkeypatch.setattr(loop, "SAVE_EVERY", -1)
-    monkeypatch.setattr(Worker, "update", counted)
+    monkeypatch.setattr(StageTrainer, "update", counted)
     with pytest.raises(KeyboardInterrupt):
         train(toy, tmp_path / "broken")
     assert train(toy, tmp_path / "broken", overwrite=True).history == unbroken.history
@@ -104,8 +104,8 @@ def test_a_run_resumes_in_mid_epoch(toy, tmp_path, monkeypatch):
 def test_the_best_epoch_is_kept_not_the_last(toy, tmp_path, monkeypatch):
     scores, seen = iter([10, 30, 20]), []
 
-    def validate(engine, *_):
-        seen.append(engine.model.network.output.weight.detach().clone())
+    def validate(writer, *_):
+        seen.append(writer.model.network.output.weight.detach().clone())
         return next(scores)
 
     monkeypatch.setattr(job, "STEADY_VALIDATION", 1)
@@ -154,7 +154,7 @@ def test_two_runs_do_not_share_a_folder(toy, tmp_path):
 def test_a_clipped_caption_does_not_teach_the_end(toy_model):
     model = Model.load(toy_model)
     rows = [Row("a", " ".join(["dog"] * length), "pirate") for length in (24, 25)]
-    feed = Feed(rows, {"a": PhotoFeatures()}, model, torch.device("cpu"))
+    feed = TrainingData(rows, {"a": PhotoFeatures()}, model, torch.device("cpu"))
     [step] = Schedule(feed, model.network.stages(feed.config, feed.corpus())[0]).steps(0)
     batch = feed.load(step, 0, 0)
     assert batch.tokens[:, -1].tolist() == [END, PAD]

@@ -12,14 +12,14 @@ from PIL import Image
 from tiny_base import make_base
 
 from threem.errors import ConfigError, DownloadError, PhotoError
-from threem.models import vlm
+from threem.features.extractor import Extractor
+from threem.models.vlm import network as vlm
+from threem.photos.loading import load_photo
 from threem.presets import make_config
+from threem.pretrained import hub, smolvlm
+from threem.pretrained.llama import DecodeCache
+from threem.pretrained.timm_backbone import as_maps
 from threem.runtime import Runtime
-from threem.vision import hub, smolvlm
-from threem.vision.backbone import as_maps
-from threem.vision.extractor import Extractor
-from threem.vision.llama import Rows
-from threem.vision.photos import load_photo
 
 CAT = Path(__file__).parents[1] / "src/threem/samples/cat.jpg"
 FP32 = Runtime.choose("cpu", "fp32")
@@ -52,7 +52,7 @@ def test_our_smolvlm_equals_the_one_in_transformers(size, tmp_path):
 
     base = smolvlm.SmolVLM(make_config().features.describer if size == "real" else str(make_base(tmp_path)), None)
     stock = AutoModelForImageTextToText.from_pretrained(base.folder, dtype="float32")
-    tower, language = base.tower(FP32), FP32.tuned(base.language())
+    tower, language = base.tower(FP32), FP32.freeze_and_pack(base.language())
     image = load_photo(CAT).resize((tower.side, tower.side), Image.Resampling.LANCZOS)
     tokens = torch.from_numpy(smolvlm.see(tower, [image], FP32)).float()
     before, after = base.ids(vlm.BEFORE_PHOTO), base.ids(f"{vlm.AFTER_PHOTO} A cat")
@@ -60,8 +60,8 @@ def test_our_smolvlm_equals_the_one_in_transformers(size, tmp_path):
     pixels = torch.tensor(np.asarray(image)).permute(2, 0, 1)[None, None] / 127.5 - 1
     with torch.no_grad():
         expected = stock(input_ids=ids, pixel_values=pixels).logits[0, -len(after) :]
-        prefix = language.read(torch.cat([language.embed(before)[None], tokens], 1))
-        hidden, _ = Rows(language, prefix, torch.tensor([0])).extend(language.embed(after)[None])
+        prefix = language.prefill(torch.cat([language.embed(before)[None], tokens], 1))
+        hidden, _ = DecodeCache(language, prefix, torch.tensor([0])).extend(language.embed(after)[None])
         torch.testing.assert_close(language.head(hidden[0]), expected, atol=0.03, rtol=0)  # the tokens are kept in fp16
 
 

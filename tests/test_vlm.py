@@ -12,18 +12,18 @@ from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 from toy import COLOURS, make_toy
 
 import threem
-from threem.bundle.manifest import read_manifest, write_manifest
-from threem.bundle.saved import Model
 from threem.decoding.rules import TOKENS_A_WORD
 from threem.errors import ConfigError, DataError, InputError, ModelError, StyleError
-from threem.models import vlm
+from threem.features.photo_features import PhotoFeatures
 from threem.models.base import Inputs
+from threem.models.vlm import network as vlm
 from threem.runtime import Runtime
+from threem.store.manifest import read_manifest, write_manifest
+from threem.store.saved import Model
 from threem.text.sentences import proper_sentences
 from threem.text.vocabulary import START
 from threem.training.job import word_limit
-from threem.vision.features import PhotoFeatures
-from threem.writers import styled
+from threem.writers.local import styled
 
 VOICES = {"factual": "A {} dog is standing here.", "butler": "Madam, the {} dog has arrived."}
 PIRATE = "Ahoy, a {} dog on deck! 🦜 #Arr"
@@ -59,7 +59,7 @@ def unseen(data):
 
 def logprobs(network, styles, tokens=((START, 9, 8, 7), (START, 20), (START, 30, 31))):
     photos = [PhotoFeatures(grid=grid) for grid in np.random.default_rng(0).normal(size=(2, 16, 48))]
-    encoded = network.encode(Inputs.of(photos, network.plan.vocabulary, FP32.device))
+    encoded = network.encode(Inputs.of(photos, network.spec.vocabulary, FP32.device))
     words, rows = (
         pack_sequence([torch.tensor(row) for row in tokens], enforce_sorted=False),
         (torch.tensor([1, 0, 1]), torch.tensor(styles)),
@@ -74,7 +74,7 @@ def logprobs(network, styles, tokens=((START, 9, 8, 7), (START, 20), (START, 30,
 
 def placed(folder, **how):
     network = Model.load(folder).network
-    network.place(FP32, **how)
+    network.prepare(FP32, **how)
     return network
 
 
@@ -83,9 +83,9 @@ def test_it_learns_captions_that_need_the_photo_and_the_style(data, model):
     assert [item.caption for item in items] == [data.truth[item.image, item.style] for item in items]
 
 
-def test_the_merged_adapter_equals_pefts_layers(model):
+def test_the_merged_adapter_equals_the_one_that_trains(model):
     merged, wrapped = placed(model), placed(model, training=True)
-    assert type(wrapped.language.layers[0].qkv).__module__.startswith("peft.")
+    assert wrapped.language.unmerged_lora and not merged.language.unmerged_lora
     torch.testing.assert_close(logprobs(merged, [0, 1, 1])[0], logprobs(wrapped, [0, 1, 1])[0], atol=1e-3, rtol=1e-3)
 
 
@@ -104,10 +104,10 @@ def test_stepwise_equals_teacher_forced_while_rows_of_several_adapters_are_reord
 
 def test_scene_words_are_read_as_one_prompt_whatever_their_batch(model):
     network, hints = placed(model), [[20, 21, 22], [], [30]]
-    together = network.read_words(hints)
+    together = network.prefill_words(hints)
     for at, hint in enumerate(hints):
         ids = network.base.ids(vlm.BEFORE_WORDS) + hint + network.base.ids(vlm.AFTER_WORDS)[:-2]
-        alone = network.language.read(network.language.embed(ids)[None])
+        alone = network.language.prefill(network.language.embed(ids)[None])
         assert together.lengths[at] == len(ids)
         torch.testing.assert_close(
             [part[at : at + 1, :, : len(ids)] for part in together.pairs[-1]],

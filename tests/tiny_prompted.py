@@ -3,17 +3,17 @@
 import torch
 from toy import COLOURS
 
-from threem.bundle.manifest import Manifest, Provenance, Style
-from threem.bundle.saved import Model
 from threem.config import Adapter, Config
+from threem.features.extractor import Extractor
 from threem.models.prompted.prompts import Prompts
+from threem.pretrained.smolvlm import open_smolvlm
 from threem.runtime import Runtime
+from threem.store.manifest import Manifest, Provenance, Style
+from threem.store.saved import Model
 from threem.text.vocabulary import Habit
 from threem.training.checkpoint import Checkpoint
 from threem.training.prompted.examples import Example, Written, make_steps
 from threem.training.prompted.loop import fit
-from threem.vision.extractor import Extractor
-from threem.vision.smolvlm import open_describer
 
 SCENE = "A {} dog is standing here."
 SAID = {"humorous": "Ahoy, a {} dog is here on deck!", "romantic": "Madam, the {} dog has arrived on deck."}
@@ -32,7 +32,7 @@ def untrained(base):
             "decoding": {"beam": 3, "candidates": 4, "temperature": 0.7},
         }
     )
-    describer = open_describer(config.features)
+    describer = open_smolvlm(config.features)
     manifest = Manifest(
         config=config.but(features=config.features.but(describer_revision=describer.revision)),
         styles=[Style(name=name, captions=8, habit=Habit(capital=True, full_stop=True)) for name in STYLES],
@@ -59,14 +59,14 @@ def toy_steps(model, photos, epochs):
         )
         for name, colour in zip(names, [*COLOURS] * 2, strict=True)
     ]
-    prompts = Prompts(open_describer(model.manifest.config.features))
+    prompts = Prompts(open_smolvlm(model.manifest.config.features))
     return [step for seed in range(epochs) for step in make_steps(examples, tokens, prompts, seed)]
 
 
 def make_prompted(base, photos, output, epochs=80):
     model, runtime, checkpoint = untrained(base), Runtime.choose("cpu", "fp32"), Checkpoint(output)
     steps = toy_steps(model, photos, epochs)
-    model.network.place(runtime, training=True)
+    model.network.prepare(runtime, training=True)
     checkpoint.claim(model.manifest.config.flat(), overwrite=False)
     fit(model, [steps], checkpoint, runtime)
     return output

@@ -8,26 +8,26 @@ from threem.version import __version__
 
 if TYPE_CHECKING:
     from threem.captioner import Captioner
-    from threem.engine import Caption
     from threem.evaluation.records import Figures, Scores
     from threem.evaluation.scoring import score
     from threem.evaluation.split import evaluate
     from threem.experiments.reproduce import Reproduction, reproduce
     from threem.training.run import TrainingResult, train
-    from threem.training.teach import TeachingResult, teach
+    from threem.training.teaching.teach import TeachingResult, teach
+    from threem.writers.base import Caption
 
 _HOMES = {
-    "Caption": "engine",
+    "Caption": "writers.base",
     "Captioner": "captioner",
     "Figures": "evaluation.records",
     "Reproduction": "experiments.reproduce",
     "Scores": "evaluation.records",
-    "TeachingResult": "training.teach",
+    "TeachingResult": "training.teaching.teach",
     "TrainingResult": "training.run",
     "evaluate": "evaluation.split",
     "reproduce": "experiments.reproduce",
     "score": "evaluation.scoring",
-    "teach": "training.teach",
+    "teach": "training.teaching.teach",
     "train": "training.run",
 }
 

@@ -1,4 +1,4 @@
-"""Photo and style in, caption out."""
+"""The public class. It batches photos into requests for a writer."""
 
 import itertools
 import logging
@@ -7,17 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from threem.batching import batches
 from threem.config import DecodingConfig
 from threem.data.notes import Notes
-from threem.engine import Caption, Engine, batches
 from threem.errors import ConfigError, PhotoError, first_few
 from threem.files import StrPath
+from threem.photos.loading import PHOTO_TYPES, Photo, photo_name, photos_under
 from threem.request import Frame, Request
 from threem.text.styles import FACTUAL, matching_styles
-from threem.vision.features import PhotoFeatures
-from threem.vision.photos import PHOTO_TYPES, Photo, photo_name, photos_under
+from threem.writers.base import Caption, PhotoRequest, Writer
+from threem.writers.sources import find_source
 
 log = logging.getLogger(__name__)
+
+OnError = Callable[[PhotoError], object]
 
 
 class Captioner:
@@ -27,24 +30,24 @@ class Captioner:
     and `block_trigrams`. What is left out comes from the model's own defaults.
     """
 
-    def __init__(self, _engine: Engine, /) -> None:
-        if not isinstance(_engine, Engine):
+    def __init__(self, _writer: Writer, /) -> None:
+        if not isinstance(_writer, Writer):
             raise TypeError("Use Captioner.load(model).")
-        self._engine = _engine
+        self._writer = _writer
 
     @classmethod
     def load(cls, model: StrPath | None = None, *, device: str = "auto", precision: str = "auto") -> Self:
         """The default model, or a bundled name, a folder, or a Hugging Face repository."""
-        return cls(Engine.load(model, device=device, precision=precision))
+        return cls(find_source(model).load(device, precision))
 
     @property
     def styles(self) -> list[str]:
-        return self._engine.styles
+        return list(self._writer.capabilities.styles)
 
     @property
     def default_styles(self) -> list[str]:
         """Those that it speaks when none is asked for."""
-        return self._engine.find_styles()
+        return list(self._writer.capabilities.default_styles)
 
     def caption(self, photo: Photo, style: str | None = None, *, voice: str | None = None, **options: Any) -> Caption:
         """The best caption of a path, bytes or a PIL image. `options` are those of `caption_each`.
@@ -78,7 +81,7 @@ class Captioner:
         max_chars: int | None = None,
         prefix: str | None = None,
         suffix: str | None = None,
-        on_error: Callable[[PhotoError], object] | None = None,
+        on_error: OnError | None = None,
         **decoding: Any,
     ) -> Iterator[list[Caption]]:
         """Each photo's captions as one list. A folder stands for the photos in it.
@@ -88,51 +91,48 @@ class Captioner:
         """
         if "voice" in decoding:
             raise ConfigError("Unknown setting 'voice'. Did you mean voices?")
-        names = self._engine.manifest.find_voices(styles, voices)
+        capabilities = self._writer.capabilities
+        names = capabilities.find_voices(styles, voices)
         all_notes = Notes(note, notes)
         if all_notes:
-            self._engine.manifest.check_prompted("work in a note")
+            capabilities.require("notes")
         frame = Frame(prefix or "", suffix or "", max_chars)
-        options = self._engine.decoding(**decoding)
-        given = [photos] if isinstance(photos, PHOTO_TYPES) else photos
-        return self._stream(enumerate(_expand(given)), names, all_notes, frame, options, on_error)
+        options = self._writer.decoding(**decoding)
 
-    def _stream(
-        self,
-        photos: Iterable[tuple[int, Photo]],
-        voices: list[str],
-        notes: Notes,
-        frame: Frame,
-        options: DecodingConfig,
-        on_error: Callable[[PhotoError], object] | None,
-    ) -> Iterator[list[Caption]]:
-        for batch in batches(photos, self._engine.extractor.batch):
-            results = self._engine.extractor.extract([photo for _, photo in batch])
-            features: list[PhotoFeatures] = []
-            requests: list[Request] = []
-            for (_, photo), result in zip(batch, results, strict=True):
-                if isinstance(result, PhotoFeatures):
-                    note = notes.of(photo_name(photo))
-                    requests += [Request(len(features), voice, note, frame) for voice in voices]
-                    features.append(result)
-            answers = iter(self._engine.write(features, requests, options) if features else ())
-            for (index, photo), result in zip(batch, results, strict=True):
-                if isinstance(result, PhotoFeatures):
-                    own = itertools.chain.from_iterable(itertools.islice(answers, len(voices)))
-                    captions = [replace(caption, image=photo_name(photo), index=index) for caption in own]
-                    _warn_of_unfinished(captions)
-                    yield captions
-                    continue
+        def requests_for(photo: Photo) -> list[PhotoRequest]:
+            own_note = all_notes.of(photo_name(photo))
+            return [Request(photo, voice, own_note, frame) for voice in names]
+
+        given = [photos] if isinstance(photos, PHOTO_TYPES) else photos
+        return stream_captions(self._writer, _expand(given), requests_for, options, on_error)
+
+
+def stream_captions(
+    writer: Writer,
+    photos: Iterable[Photo],
+    requests_for: Callable[[Photo], list[PhotoRequest]],
+    options: DecodingConfig,
+    on_error: OnError | None,
+) -> Iterator[list[Caption]]:
+    """Each photo's captions, a batch at a time."""
+    for batch in batches(enumerate(photos), writer.batch_size):
+        results = writer.write_each([requests_for(photo) for _, photo in batch], options)
+        for (index, photo), result in zip(batch, results, strict=True):
+            if isinstance(result, PhotoError):
                 error = PhotoError(str(result), photo_name(photo), index)
                 if on_error is None:
                     raise error from result.__cause__
                 on_error(error)
+                continue
+            captions = [replace(caption, image=photo_name(photo), index=index) for caption in result]
+            _warn_of_unfinished(captions)
+            yield captions
 
 
 def _warn_of_unfinished(captions: list[Caption]) -> None:
     if styles := dict.fromkeys(one.style for one in captions if not one.finished):
         name = captions[0].image or f"Photo {captions[0].index + 1}"
-        log.warning("%s: no whole caption fits the length limit, so it is unfinished in %s.", name, first_few(styles))
+        log.warning("%s: no whole caption keeps to the limits, so it is unfinished in %s.", name, first_few(styles))
 
 
 def _expand(photos: Iterable[Photo]) -> Iterator[Photo]:

@@ -8,8 +8,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from threem.errors import ConfigError, suggest
 
 DESCRIBER = "describer"  # as a backbone: the describer's own image tokens
-VLM = "vlm"
-PROMPTED = "prompted"
 BASE_SETTING = "features.describer"  # it may be a folder, which may move; its revision says which model it is
 
 Size = Annotated[int, Field(ge=1, le=8192)]
@@ -140,16 +138,6 @@ class Config(Record):
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
     decoding: DecodingConfig = DecodingConfig()
-
-    @property
-    def pretrained(self) -> bool:
-        """Its decoder and vocabulary are those of `features.describer`, and its own weights are adapters."""
-        return self.arch in (VLM, PROMPTED)
-
-    @property
-    def prompted(self) -> bool:
-        """It is asked in text, so it takes notes, and voices described in words."""
-        return self.arch == PROMPTED
 
     def flat(self) -> dict[str, Any]:
         return flatten(self.model_dump(mode="json"))

@@ -25,7 +25,8 @@ class PhotoError(InputError):
 
     def __init__(self, message: str, image: str | None = None, index: int | None = None) -> None:
         super().__init__(message)
-        self.image, self.index = image, index
+        self.image = image
+        self.index = index
 
 
 class StyleError(InputError):

@@ -1,4 +1,4 @@
-"""The presets, each architecture's own settings, and how a user's settings are laid over them."""
+"""The presets, and how a user's settings are laid over them."""
 
 import json
 import os
@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from threem.config import BASE_SETTING, DESCRIBER, VLM, Config, flatten, setting_names
+from threem.config import BASE_SETTING, Config, flatten, setting_names
 from threem.errors import ConfigError, suggest
 from threem.files import StrPath
+from threem.models.architectures import ARCHITECTURES
 
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
@@ -40,31 +41,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-# These make an architecture what it is, and a user cannot change them.
-_POOLED = {"use_text": False, "use_visual": True, "use_style": True, "self_critical_epochs": 0}
-FIXED: dict[str, dict[str, Any]] = {
-    "3m": {},
-    "updown": {"use_text": False},
-    "stylenet": _POOLED,
-    "sf-lstm": _POOLED,
-    "mscap": _POOLED,
-    "memcap": {"use_text": True, "use_visual": False, "use_style": True},
-    VLM: {"use_text": False, "use_style": True, "backbone": DESCRIBER},
-}
-_ADAPTING = {"schedule": "one-cycle", "weight_decay": 0.01, "label_smoothing": 0, "scheduled_sampling": 0}
-# These a user may change. Each baseline has about UpDown's size, and takes about as long to train.
-_SMALLER = {"batch_size": 64, "dropout": 0.3}  # at 3M's values, they learn too slowly for that
-_PLAIN = _SMALLER | {"hidden_size": 512, "epochs": 15}  # one LSTM, where UpDown has two
-DEFAULTS: dict[str, dict[str, Any]] = {
-    "stylenet": _PLAIN | {"learning_rate": 1e-3, "style_epochs": 3, "style_rate": 3e-3},
-    "sf-lstm": _PLAIN | {"style_epochs": 4, "style_rate": 4e-3},
-    "mscap": _SMALLER | {"epochs": 9, "style_epochs": 1, "style_rate": 1e-4},
-    "memcap": _SMALLER | {"style_epochs": 3, "style_rate": 2e-3, "self_critical_epochs": 1, "style_weight": 2},
-    VLM: _ADAPTING | {"epochs": 2, "learning_rate": 1e-3, "validation_photos": 400},
-}
-TWO_STAGES = [arch for arch, own in DEFAULTS.items() if "style_epochs" in own]
-TEACHING = _ADAPTING | {"rank": 8, "batch_size": 8, "min_steps": 1, "learning_rate": 1e-3}
-
 
 def make_config(
     arch: str | None = None,
@@ -84,15 +60,24 @@ def make_config(
         raise ConfigError(f"Unknown preset {preset!r}. {suggest(preset, PRESETS)}")
     own = _named(_read(Path(file)) if file else {}) | _named(settings or {}) | ({"arch": arch} if arch else {})
     name = own["arch"] = str(own.get("arch", (like or Config()).arch)).lower()
-    if name not in FIXED:
-        raise ConfigError(f"Unknown architecture {name!r}. {suggest(name, FIXED)}")
-    if name == VLM and (features_elsewhere or preset != "small"):
-        raise ConfigError("A vlm reads photos through its own base, so it takes neither --features nor a preset.")
-    layers = [PRESETS[preset], DEFAULTS.get(name, {}), FIXED[name], {"backbone": None} if features_elsewhere else {}]
+    trainable = {key: one for key, one in ARCHITECTURES.items() if one.trainable}
+    if name not in trainable:
+        raise ConfigError(f"Unknown architecture {name!r}. {suggest(name, trainable)}")
+    architecture = trainable[name]
+    if (features_elsewhere and not architecture.takes_features) or (
+        preset != "small" and not architecture.takes_presets
+    ):
+        raise ConfigError(f"A {name} reads photos through its own base, so it takes neither --features nor a preset.")
+    layers = [PRESETS[preset], architecture.defaults, architecture.fixed]
+    if features_elsewhere:
+        layers.append({"backbone": None})
     if like and like.arch == name:
         layers.append(like.model_dump(include={"model", "features"}))
     config = with_settings(Config(), *layers, own)
-    for key, value in _named(FIXED[name] | ({} if name == VLM else {"from_words": False})).items():
+    required = dict(architecture.fixed)
+    if not architecture.learns_from_text:
+        required["from_words"] = False
+    for key, value in _named(required).items():
         if config.flat()[key] != value:
             raise ConfigError(f"The architecture {name} needs {key}={value}.")
     return config
@@ -117,7 +102,8 @@ def _named(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _full_name(key: str) -> str:
-    names, wanted = setting_names(), key.strip().replace("-", "_")
+    names = setting_names()
+    wanted = key.strip().replace("-", "_")
     matches = [name for name in names if wanted in (name, name.rpartition(".")[2])]
     if len(matches) > 1:
         raise ConfigError(f"The setting {key!r} could be {' or '.join(matches)}; write it in full.")

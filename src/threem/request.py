@@ -2,11 +2,15 @@
 
 import unicodedata
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from threem.errors import ConfigError
 
 NOTE_CHARS = 200
 VOICE_CHARS = 100
+
+P = TypeVar("P")
+Other = TypeVar("Other")
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,18 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Request:
-    photo: int  # its position among the photos of the call
+class Request(Generic[P]):
+    """One caption that is wanted. `P` is the form that the photo comes in."""
+
+    photo: P
     voice: str  # one of the model's styles, or a description
     note: str = ""
     frame: Frame = Frame()
+    language: str = ""
+    examples: tuple[str, ...] = ()  # captions whose voice to follow
+
+    def about(self, photo: Other) -> "Request[Other]":
+        return Request(photo, self.voice, self.note, self.frame, self.language, self.examples)
 
 
 def checked_note(note: str, of: str = "") -> str:

@@ -9,7 +9,10 @@ from importlib import import_module
 from threem.cli.parser import parse
 from threem.errors import InputError, ThreemError
 
-DONE, FAILED, BAD_INPUT, SOME_SKIPPED = 0, 1, 2, 3
+DONE = 0
+FAILED = 1
+BAD_INPUT = 2
+SOME_SKIPPED = 3
 RESUMING = ("train", "teach", "extract", "reproduce")
 
 

@@ -12,19 +12,22 @@ from typing import TYPE_CHECKING, Any
 
 import threem
 from threem import progress
-from threem.bundle.manifest import Manifest, find_model, read_manifest
-from threem.cli.formats import FORMATS, SUFFIX_FORMATS
-from threem.cli.outputs import File, Output, Sidecars, Stream
+from threem.cli.console import emit
 from threem.cli.parser import ASKING, DECODING, picked
 from threem.data.formats.coco import coco_id
 from threem.data.notes import Notes, read_notes
 from threem.errors import InputError, PhotoError, first_few
 from threem.files import check_writable, sole_writer
+from threem.outputs.base import Output, Stream
+from threem.outputs.file import File
+from threem.outputs.formats import FORMATS, SUFFIX_FORMATS
+from threem.outputs.sidecars import Sidecars
+from threem.photos.loading import photos_under
 from threem.request import Frame
-from threem.vision.photos import photos_under
+from threem.writers.base import Writer
+from threem.writers.sources import ModelSource, find_source
 
 if TYPE_CHECKING:
-    from threem.engine import Engine
     from threem.serving.explain import Explanation
 
 log = logging.getLogger(__name__)
@@ -36,26 +39,25 @@ def caption(args: Namespace) -> list[PhotoError]:
 
 
 def _caption(args: Namespace) -> list[PhotoError]:
-    photos, folder = _find_photos(args.paths), find_model(args.model)
+    photos = _find_photos(args.paths)
+    source = find_source(args.model)
     notes = read_notes(Path(args.notes), photos, args.encoding) if args.notes else {}
     index, count = args.shard
     if not (photos := photos[len(photos) * (index - 1) // count : len(photos) * index // count]):
         log.info("Shard %d/%d has no photos.", index, count)  # its output is still written, so that all can be joined
     if args.explain:
         check_writable(Path(args.explain), args.overwrite)
-    manifest = read_manifest(folder)  # a slip is answered before PyTorch takes its seconds to load
-    styles = manifest.find_voices(args.styles, args.voices)
+    styles = source.capabilities.find_voices(args.styles, args.voices)  # a slip is answered before the model loads
     if Notes(args.note, notes) or args.notes:
-        manifest.check_prompted("work in a note")
+        source.capabilities.require("notes")
     Frame(args.prefix or "", args.suffix or "", args.max_chars)
     asked: dict[str, Any] = picked(args, *ASKING) | {"notes": notes}
-    from threem.engine import Engine
-
-    engine = Engine.load(folder, device=args.device, precision=args.precision)
-    captioner, skipped = threem.Captioner(engine), list[PhotoError]()
-    explanation = _explanation(engine, len(photos)) if args.explain else None
+    writer = source.load(args.device, args.precision)
+    captioner = threem.Captioner(writer)
+    skipped = list[PhotoError]()
+    explanation = _explanation(writer, len(photos)) if args.explain else None
     options = picked(args, *DECODING) | {key: value for key, value in asked.items() if value}
-    output = _output(args, engine.manifest, styles, photos, options)
+    output = _output(args, source, styles, photos, options)
 
     def skip(error: PhotoError) -> None:
         log.warning("%s Skipped.", error)
@@ -78,10 +80,10 @@ def _caption(args: Namespace) -> list[PhotoError]:
     return skipped
 
 
-def _explanation(engine: "Engine", photos: int) -> "Explanation":
+def _explanation(writer: Writer, photos: int) -> "Explanation":
     from threem.serving.explain import Explanation
 
-    return Explanation(engine, photos)
+    return Explanation(writer, photos)
 
 
 def _find_photos(paths: list[str]) -> list[str]:
@@ -95,7 +97,7 @@ def _find_photos(paths: list[str]) -> list[str]:
 
 
 def _output(
-    args: Namespace, manifest: Manifest, styles: list[str], photos: list[str], options: dict[str, Any]
+    args: Namespace, source: ModelSource, styles: list[str], photos: list[str], options: dict[str, Any]
 ) -> Output:
     if args.format == "sidecar":
         if args.output:
@@ -108,13 +110,11 @@ def _output(
     if shared := [image_id for image_id, count in ids.items() if count > 1]:
         log.warning("Several photos get the same image_id, and only file_name tells them apart: %s.", first_few(shared))
     if args.output in (None, "-"):
-        return Stream(FORMATS[name])
-    return File(FORMATS[name], Path(args.output), _settings_hash(name, styles, options, manifest), args.overwrite)
+        return Stream(FORMATS[name], emit)
+    return File(FORMATS[name], Path(args.output), _settings_hash(name, styles, options, source), args.overwrite)
 
 
-def _settings_hash(form: str, styles: list[str], options: dict[str, Any], manifest: Manifest) -> str:
-    """What format 2 added is left out where it is unused, so that a run that 0.1.0 began goes on."""
-    added = {"config": {"decoding": {"candidates"}}, "styles": {"__all__": {"signature", "ending", "habits"}}}
-    model = manifest.model_dump(mode="json", exclude=None if manifest.config.prompted else added)
+def _settings_hash(form: str, styles: list[str], options: dict[str, Any], source: ModelSource) -> str:
+    """An option that 0.1.0 lacked is left out where it is unused, so that a run that it began goes on."""
     used = {key: value for key, value in options.items() if key != "candidates" or value is not None}
-    return hashlib.sha256(json.dumps([form, styles, used, model]).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([form, styles, used, source.identity]).encode()).hexdigest()

@@ -1,13 +1,12 @@
-"""Messages and progress on stderr, and aligned text for stdout."""
+"""Messages and progress on stderr, and results on stdout."""
 
 import io
 import logging
 import os
-import re
 import shlex
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,9 @@ from typing import Any
 from tqdm import tqdm
 
 from threem.progress import Progress
+from threem.text.display import printable
 
 LINE_EVERY = 30  # seconds between progress lines, where there is no terminal to draw a bar on
-
-
-def printable(text: str) -> str:
-    """A file name or a caption cannot move the cursor or recolour the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def as_argument(folder: Path) -> str:
@@ -33,10 +28,11 @@ def say(message: str) -> None:
     tqdm.write("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+def emit(text: str) -> None:
+    """To stdout at once, and clear of any progress bar."""
+    with tqdm.external_write_mode():
+        sys.stdout.write(text)
+        sys.stdout.flush()
 
 
 class _Handler(logging.Handler):
@@ -56,7 +52,8 @@ class _Handler(logging.Handler):
     def _advance(self, now: Progress) -> None:
         if now.task != self._task:
             self.end_task()
-            self._task, self._first = now.task, now.done
+            self._task = now.task
+            self._first = now.done
             self._began = self._shown = time.monotonic()
             if sys.stderr.isatty():
                 self._bar = tqdm(desc=now.task, total=now.total, initial=now.done, unit=now.unit, leave=False, delay=1)
@@ -81,7 +78,8 @@ def console(quiet: bool) -> Iterator[None]:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")  # CSV has its own
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    logger, handler = logging.getLogger("threem"), _Handler()
+    logger = logging.getLogger("threem")
+    handler = _Handler()
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.WARNING if quiet else logging.DEBUG)

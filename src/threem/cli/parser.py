@@ -17,7 +17,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     """What is left over is the command's to complain of, since argparse would show the usage of `threem` itself."""
     args, strange = build_parser().parse_known_args(arguments)
     if strange:
-        flags, word = re.findall(r"--[\w-]+", args.parser.format_help()), strange[0].partition("=")[0]
+        flags = re.findall(r"--[\w-]+", args.parser.format_help())
+        word = strange[0].partition("=")[0]
         hint = suggest(word, flags) if word.startswith("-") else ""
         if not hint and "--model" in flags:
             hint = "A model is named with -m."

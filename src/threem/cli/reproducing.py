@@ -4,8 +4,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 import threem
-from threem.cli.console import printable
 from threem.cli.parser import picked
+from threem.text.display import printable
 
 
 def reproduce(args: Namespace) -> Sequence[str]:

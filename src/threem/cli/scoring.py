@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import threem
-from threem.cli.console import aligned, printable
 from threem.cli.parser import DECODING, picked
+from threem.text.display import aligned, printable
 
 if TYPE_CHECKING:
     from threem.evaluation.records import Scores

@@ -5,16 +5,15 @@ from argparse import Namespace
 from collections import Counter
 from statistics import median
 
-from threem.bundle.manifest import BUNDLED, DEFAULT_MODEL, Manifest, Provenance, find_model, read_manifest
-from threem.cli.console import aligned, printable
 from threem.data import DataOptions, Dataset, read_data
 from threem.data.locate import locate_photos, missing_message
 from threem.errors import first_few
 from threem.evaluation.records import LABELS
-from threem.vision.cache import cache_size, clear_cache, features_folder
+from threem.features.cache import cache_size, clear_cache, features_folder
+from threem.store.manifest import BUNDLED, Manifest, Provenance, find_model, read_manifest
+from threem.text.display import aligned, printable
 
 STYLES_SHOWN = 20
-CREDITS = "credits.jsonl.gz"
 
 
 def data(args: Namespace) -> None:
@@ -62,8 +61,7 @@ def info(args: Namespace) -> None:
     if args.format == "json":
         print(manifest.model_dump_json(indent=1))
         return
-    credits = [["photo credits", str(BUNDLED / DEFAULT_MODEL / CREDITS)]] if manifest.config.prompted else []
-    print(aligned([["model", str(folder)], *_facts(manifest), *credits]))
+    print(aligned([["model", str(folder)], *_facts(manifest)]))
     if styles := (manifest.scores or {}).get("styles"):
         keys = [key for key in LABELS if all(figures.get(key) is not None for figures in styles.values())]
         rows = [[LABELS[key], *(f"{round(each[key], 1):,}" for each in styles.values())] for key in keys]
@@ -71,33 +69,25 @@ def info(args: Namespace) -> None:
 
 
 def _facts(manifest: Manifest) -> list[list[str]]:
-    config, data = manifest.config, manifest.trained_on
-    sees = [config.features.backbone or "features made elsewhere"] if config.model.use_visual else []
-    sees += [f"dense captions by {config.features.describer}"] if config.model.use_text else []
-    parts = {
-        "the style input": config.model.use_style,
-        "the text branch": config.model.use_text,
-        "the visual branch": config.model.use_visual,
-    }
-    lacking = [part for part, used in parts.items() if not used]
-    decoding = config.decoding
+    architecture = manifest.architecture
+    facts = [list(row) for row in architecture.describe(manifest.config).items()]
+    styles = first_few(manifest.style_names, 1000)
+    facts.append(["styles", f"{styles}, and any --voice" if architecture.takes_prompts else styles])
+    if manifest.styles_by_default != manifest.style_names:
+        facts.append(["by default", ", ".join(manifest.styles_by_default)])
+    facts += [["trained on", _provenance(run)] for run in (*manifest.built_on, manifest.trained_on) if run]
+    if manifest.interruption:
+        facts.append(["unfinished", manifest.interruption])
+    decoding = manifest.config.decoding
     search = f"sampling at temperature {decoding.temperature:g}" if decoding.sample else f"beam {decoding.beam}"
     if decoding.candidates:
         search += f" for plain styles, and the best of {decoding.candidates} samples for voices"
-    runs = [*manifest.built_on, *([data] if data else [])]
-    facts = [
-        ["architecture", ", ".join([config.arch, *(f"without {part}" for part in lacking if config.arch == "3m")])],
-        ["styles", first_few(manifest.style_names, 1000) + config.prompted * ", and any --voice"],
-        *([["by default", ", ".join(manifest.handful)]] if manifest.handful != manifest.style_names else []),
-        ["base", f"{config.features.describer}, revision {config.features.describer_revision or 'main':.8}"]
-        if config.pretrained
-        else ["sees", " and ".join(sees)],
-        *(["trained on", _provenance(run)] for run in runs),
-        *([["unfinished", manifest.interruption]] if manifest.interruption else []),
-        ["decoding", f"{search}, strength {_strengths(manifest)}"],
-    ]
+    facts.append(["decoding", f"{search}, strength {_strengths(manifest)}"])
     terms = manifest.terms or ("those of its training data, which states none",)
-    return facts + [["" if at else "terms", text] for at, text in enumerate(terms)]
+    facts += [["" if index else "terms", text] for index, text in enumerate(terms)]
+    if architecture.photo_credits:
+        facts.append(["photo credits", str(BUNDLED / architecture.photo_credits)])
+    return facts
 
 
 def _strengths(manifest: Manifest) -> str:

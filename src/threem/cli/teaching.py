@@ -9,9 +9,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 import threem
-from threem.cli.console import aligned, as_argument, printable
+from threem.cli.console import as_argument
 from threem.cli.parser import picked
 from threem.evaluation.voice import VoiceReport
+from threem.text.display import aligned, printable
 
 log = logging.getLogger(__name__)
 

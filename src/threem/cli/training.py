@@ -9,9 +9,9 @@ import threem
 from threem.cli.console import as_argument
 from threem.cli.parser import picked
 from threem.data import DataOptions, read_data
-from threem.data.dense_files import write_dense_captions
-from threem.dataset_features import DatasetFeatures, MadeElsewhere
 from threem.errors import ConfigError
+from threem.features.dataset import DatasetFeatures, PrecomputedFeatures
+from threem.features.dense_files import write_dense_captions
 from threem.files import check_writable
 from threem.presets import make_config
 from threem.runtime import Runtime
@@ -40,8 +40,9 @@ def extract(args: Namespace) -> Sequence[str]:
     if not share:
         log.info("Shard %d/%d has no photos.", index, count)
         return ()
-    rows, runtime = [row for row in data.rows if row.image in share], Runtime.choose(args.device, args.precision)
-    store = DatasetFeatures(data, rows, config, runtime, MadeElsewhere(args.features, args.dense_captions))
+    rows = [row for row in data.rows if row.image in share]
+    runtime = Runtime.choose(args.device, args.precision)
+    store = DatasetFeatures(data, rows, config, runtime, PrecomputedFeatures(args.features, args.dense_captions))
     store.prepare()
     if args.output:
         write_dense_captions(Path(args.output), {image: store[image].dense for image in store.images})

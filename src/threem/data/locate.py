@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from threem.data.formats.flickrstyle import short_name
 from threem.data.records import Dataset, Row
 from threem.errors import DataError, first_few
-from threem.vision.photos import LITTER, is_photo_name
+from threem.photos.loading import LITTER, is_photo_name
 
 log = logging.getLogger(__name__)
 

@@ -98,7 +98,8 @@ def _tidy(source: Source, row: Row) -> Row:
     image = row.image.strip().replace("\\", "/")
     if "\0" in image:
         raise source.error(f"{image!r} is not a file name.")
-    caption, style = " ".join(_valid(row.caption).split()), " ".join(_valid(row.style).split())
+    caption = " ".join(_valid(row.caption).split())
+    style = " ".join(_valid(row.style).split())
     return Row(posixpath.normpath(image) if "/" in image else image, caption, style, row.split, row.image_id)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from threem.data.records import DataOptions, Dataset, Row
 from threem.errors import DataError
-from threem.vision.photos import LITTER
+from threem.photos.loading import LITTER
 
 MAX_BYTES = 2**30
 MAX_NESTING = 100
@@ -146,7 +146,8 @@ def _wide_encoding(content: bytes) -> str | None:
     for mark, encoding in _MARKS:
         if content.startswith(mark):
             return encoding
-    even, odd = content[0:200:2], content[1:200:2]
+    even = content[0:200:2]
+    odd = content[1:200:2]
     if 2 * odd.count(0) > len(odd) and 0 not in even:
         return "utf-16-le"
     return "utf-16-be" if 2 * even.count(0) > len(even) and 0 not in odd else None

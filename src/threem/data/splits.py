@@ -40,7 +40,8 @@ def assign_splits(source: Source, rows: list[Row]) -> list[Row]:
         if row.image and (name := names[row.split]):
             home = homes.setdefault(row.image, name)
             if home != name:
-                homes[row.image], leaks[row.image] = min(home, name), None
+                homes[row.image] = min(home, name)
+                leaks[row.image] = None
     if leaks:
         source.notes.append(f"{len(leaks):,} photos are in more than one split: {first_few(leaks)}.")
     if blank := sum(not names[row.split] for row in rows):

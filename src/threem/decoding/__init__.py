@@ -1,0 +1,1 @@
+"""Beam search, sampling and their rules."""

@@ -18,7 +18,7 @@ class State(Protocol):
 
 
 @dataclass(frozen=True)
-class Lexicon:
+class TokenClasses:
     """What the search's rules need to know about a vocabulary, as token ids."""
 
     start: int

@@ -11,7 +11,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from threem.decoding.interface import Hypothesis, Lexicon, State
+from threem.decoding.interface import Hypothesis, State, TokenClasses
 
 TOP_K = 32
 MIN_P = 0.03  # of the likeliest token's probability, after the temperature
@@ -22,7 +22,7 @@ NOISE_SIZE = 2**20
 def sample(
     state: State,
     seeds: Sequence[int],
-    lexicon: Lexicon,
+    token_classes: TokenClasses,
     temperature: float,
     most_tokens: Sequence[int],
     rewards_of: Callable[[State], Tensor],
@@ -34,21 +34,21 @@ def sample(
     """
     generators = (torch.Generator().manual_seed(seed) for seed in seeds)
     offsets = torch.stack([torch.randint(NOISE_SIZE, (max(most_tokens) + 1,), generator=one) for one in generators])
-    never = torch.tensor(lexicon.never, dtype=torch.long)
+    never = torch.tensor(token_classes.never, dtype=torch.long)
     written: list[list[int]] = [[] for _ in seeds]
     totals = [0.0] * len(seeds)
     found: dict[int, Hypothesis] = {}
     live = list(range(len(seeds)))
-    tokens = torch.full((len(seeds),), lexicon.start)
+    tokens = torch.full((len(seeds),), token_classes.start)
 
     for step in range(max(most_tokens) + 1):
         all_logprobs, state = state.step(tokens.to(device))
         logprobs, choices = (part.cpu() for part in all_logprobs.topk(min(TOP_K, all_logprobs.shape[1])))
-        closed = torch.isin(choices, never) | ((choices == lexicon.end) & (step == 0))
-        if lexicon.forbid:
+        closed = torch.isin(choices, never) | ((choices == token_classes.end) & (step == 0))
+        if token_classes.forbid:
             for at, row in enumerate(live):
                 closed[at] |= torch.isin(
-                    choices[at], torch.tensor(list(lexicon.forbid(written[row])), dtype=torch.long)
+                    choices[at], torch.tensor(list(token_classes.forbid(written[row])), dtype=torch.long)
                 )
         scores = logprobs.masked_fill(closed, -math.inf) / temperature
         scores[scores < scores.amax(1, keepdim=True) + math.log(MIN_P)] = -math.inf
@@ -61,8 +61,8 @@ def sample(
         for at, (token, logprob, stuck, reward) in enumerate(zip(*(part.tolist() for part in outcomes), strict=True)):
             row = live[at]
             totals[row] += logprob
-            if token == lexicon.end or stuck or step == most_tokens[row]:
-                finished = token == lexicon.end and not stuck
+            if token == token_classes.end or stuck or step == most_tokens[row]:
+                finished = token == token_classes.end and not stuck
                 found[row] = Hypothesis(tuple(written[row]), totals[row] / (step + 1), finished, reward)
             else:
                 written[row].append(token)

@@ -79,7 +79,8 @@ def references_of(data: Dataset, rows: Iterable[Row]) -> dict[tuple[str, str], t
 
 def match(results: Dataset, data: Dataset, split: str, styles: Sequence[str]) -> tuple[list[Item], list[str]]:
     """One item for each reference photo in each style that the results speak, in the references' order; and notes."""
-    rows, names = data.rows_of(split), PhotoNames(data.rows)
+    rows = data.rows_of(split)
+    names = PhotoNames(data.rows)
     if not results.rows[0].image:
         raise DataError(f"{results.path} names no photos. Results are COCO's JSON, or `threem caption --format jsonl`.")
     located = [(names.find(row), row) for row in results.rows]
@@ -122,7 +123,8 @@ def match(results: Dataset, data: Dataset, split: str, styles: Sequence[str]) ->
         if keys:
             listed = first_few(f"{image} ({style})" if several else image for image, style in keys)
             raise DataError(f"{results.path} {fault} for {len(keys):,} of {len(references):,} {unit}: {listed}. {hint}")
-    captions, unused = dict(given), len(given) - len(references)
+    captions = dict(given)
+    unused = len(given) - len(references)
     if unused:
         notes.append(f"{unused:,} captions of {results.path.name} lie outside the split or the styles that are scored.")
     return [Item(*key, captions[key], texts) for key, texts in references.items()], notes

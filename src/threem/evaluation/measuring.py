@@ -52,13 +52,14 @@ class _Judges:
             styled = np.full(len(captions), np.nan)
             for style, members in judged.items():
                 styled[members] = self._classifier.is_styled(style, [captions[at] for at in members])
-            system.measures["cls"], system.taken_for = Measure.percent(styled), self._classifier.likeliest(captions)
+            system.measures["cls"] = Measure.percent(styled)
+            system.taken_for = self._classifier.likeliest(captions)
         if "ppl" in self._metrics:
-            surprises = [(np.nan, 1)] * len(captions)
+            nlls = [(np.nan, 1)] * len(captions)
             for style, members in judged.items():
                 for at in members:
-                    surprises[at] = self._language_models[style].surprise(captions[at])
-            system.measures["ppl"] = perplexity(surprises)
+                    nlls[at] = self._language_models[style].nll(captions[at])
+            system.measures["ppl"] = perplexity(nlls)
         if self._corpus:
             system.measures["copied"] = Measure.percent(np.array([tuple(one) in self._seen for one in captions]))
         return system
@@ -78,7 +79,8 @@ def measure(items: Sequence[Item], plan: Plan, *, by_style: bool, against: Seque
     groups: defaultdict[str, list[int]] = defaultdict(list)
     for at, item in enumerate(items):
         groups[item.style].append(at)
-    judges, systems = _Judges(plan, groups), []
+    judges = _Judges(plan, groups)
+    systems = []
     for given in [items] if against is None else [items, against]:
         systems.append(judges.system([tokenise(item.caption) for item in given], groups))
         systems[-1].measures |= _relevance(systems[-1].captions, references, plan.metrics)

@@ -35,7 +35,9 @@ class Plan:
 
 
 def make_plan(asked: Iterable[str] | str | None, data: Dataset, split: str) -> Plan:
-    names, notes, chosen = _names(asked), [], []
+    names = _names(asked)
+    notes = []
+    chosen = []
     # A data set that comes without its training split lends its other one.
     fitted_on = "train" if "train" in data.splits else next((s for s in data.splits if split not in (s, ALL)), None)
     corpus = style_corpus(data, fitted_on) if data.styled or data.own_splits or "ppl" in names else {}
@@ -67,7 +69,8 @@ def make_plan(asked: Iterable[str] | str | None, data: Dataset, split: str) -> P
 
 def style_corpus(data: Dataset, split: str | None) -> dict[str, list[str]]:
     """Each style's captions: every photo's first, then every photo's second, and so on."""
-    turns, seen = [], Counter[tuple[str, str]]()
+    turns = []
+    seen = Counter[tuple[str, str]]()
     for row in data.rows:
         if row.split == split and row.caption:
             seen[row.image, row.style] += 1

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import jinja2
 
-from threem.bundle.manifest import Provenance
 from threem.data import Dataset, Row
 from threem.data.locate import locate_photos
 from threem.errors import PhotoError
 from threem.evaluation.records import Item, Scores
 from threem.evaluation.tables import FEW_STYLES, OVERALL, tables_of
 from threem.files import write_file
-from threem.vision.photos import load_photo
+from threem.photos.loading import load_photo
+from threem.store.manifest import Provenance
 
 EXAMPLES = 4  # of each kind, for each style
 THUMBNAIL = 320
@@ -56,7 +56,8 @@ def _examples(scores: Scores) -> dict[str, dict[str, list[tuple[Item, float | No
         groups[name].append((item, scores.scored_cider[at] if scores.scored_cider else None))
     examples = {}
     for name, pairs in sorted(groups.items()):
-        ranked, count = sorted(pairs, key=lambda pair: -(pair[1] or 0)), min(EXAMPLES, len(pairs) // 2)
+        ranked = sorted(pairs, key=lambda pair: -(pair[1] or 0))
+        count = min(EXAMPLES, len(pairs) // 2)
         kinds = {"At random": random.Random(name).sample(pairs, min(EXAMPLES, len(pairs)))}
         if scores.scored_cider and count:
             kinds |= {"Best by CIDEr-D": ranked[:count], "Worst by CIDEr-D": ranked[: -count - 1 : -1]}
@@ -69,7 +70,9 @@ def _curves(training: Provenance) -> list[Curve]:
     for title, key in (("Training loss", "loss"), ("Validation CIDEr-D", "cider")):
         values = {epoch.epoch: value for epoch in training.history if (value := getattr(epoch, key)) is not None}
         if values:
-            low, high, span = min(values.values()), max(values.values()), max(1, len(training.history) - 1)
+            low = min(values.values())
+            high = max(values.values())
+            span = max(1, len(training.history) - 1)
             points = [(at, value, (at - 1) / span, (value - low) / (high - low or 1)) for at, value in values.items()]
             curves.append(Curve(title, low, high, points))
     return curves

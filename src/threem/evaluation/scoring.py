@@ -33,7 +33,8 @@ def score(
         check_writable(Path(report), overwrite)
     wanted = [styles] if isinstance(styles, str) else list(styles)
     data = read_data(references, DataOptions(images, columns or {}, None, encoding), keep_empty=True).announced()
-    ours, other = read_results(results, encoding), read_results(against, encoding) if against else None
+    ours = read_results(results, encoding)
+    other = read_results(against, encoding) if against else None
     scores = score_results(ours, data, metrics, split, wanted, other)
     if report:
         from threem.evaluation.report import write_report

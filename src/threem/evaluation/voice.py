@@ -9,16 +9,16 @@ from statistics import fmean
 
 from threem.captioner import Captioner
 from threem.data import Row
-from threem.engine import Engine
 from threem.errors import SetupError
 from threem.evaluation.split import caption_rows
+from threem.features.photo_features import Features
 from threem.metrics.overlap import cider_d
 from threem.metrics.ptb import tokenise
 from threem.metrics.style import StyleJudge, check_judge
 from threem.text.signatures import habits_of, phrases
 from threem.text.styles import FACTUAL
 from threem.text.words import join_words, split_words
-from threem.vision.features import Features
+from threem.writers.local.base import LocalWriter
 
 log = logging.getLogger(__name__)
 
@@ -51,33 +51,35 @@ class VoiceReport:
 
 
 def report_voice(
-    engine: Engine, features: Features, learn: list[Row], held: list[Row], *, stand_ins: Sequence[Path] | None
+    writer: LocalWriter, features: Features, learn: list[Row], held: list[Row], *, report_photos: Sequence[Path] | None
 ) -> VoiceReport:
     """Plain captions are the model's own in its neutral style. They need photos, and a model that has `factual`.
 
     Where the examples have no photos, habits are counted on the photos `stand_ins`. A held-out sentence would give
     its own names away to the model.
     """
-    with_photos = stand_ins is None
-    examples, style = defaultdict(list), learn[0].style
+    with_photos = report_photos is None
+    examples = defaultdict(list)
+    style = learn[0].style
     for row in held:
         examples[row.image].append(row.caption)
 
     def captions(images: Sequence[str], name: str, **decoding: int) -> list[str]:
-        rows, options = [Row(image, "", name) for image in images], engine.decoding(n=1, **decoding)
-        return [one.text for one in caption_rows(engine, features, rows, options)]
+        rows = [Row(image, "", name) for image in images]
+        options = writer.decoding(n=1, **decoding)
+        return [one.text for one in caption_rows(writer, features, rows, options)]
 
     written = {"captions": captions(list(examples), style)}
-    of_photos = Captioner(engine).caption_many(
-        stand_ins or (), style, n=1, on_error=lambda error: log.warning("%s", error)
+    of_photos = Captioner(writer).caption_many(
+        report_photos or (), style, n=1, on_error=lambda error: log.warning("%s", error)
     )
     photos = {str(one.image): one.text for one in of_photos}
     counted = list(photos.values()) or written["captions"]
     shared = [_from_its_tag(habit) for habit in habits_of([row.caption for row in learn])] if counted else []
     habits = {join_words(habit): 100 * fmean(habit in phrases(text) for text in counted) for habit in shared}
     in_voice: dict[str, float] = {}
-    if with_photos and examples and engine.manifest.neutral < len(engine.styles):
-        neutral = engine.styles[engine.manifest.neutral]
+    if with_photos and examples and writer.manifest.neutral < len(writer.capabilities.styles):
+        neutral = writer.capabilities.styles[writer.manifest.neutral]
         written["plain"] = captions(list(examples), neutral, beam=1)
         plain = captions(list(dict.fromkeys(row.image for row in learn))[:JUDGE_PHOTOS], neutral, beam=1)
         judged = written | {"examples": [texts[0] for texts in examples.values()]}
@@ -88,7 +90,7 @@ def report_voice(
         for name, texts in (written.items() if with_photos and len(examples) > 1 else ())
     }
     shown = (
-        HeldOut(texts[0], caption, image) if with_photos else HeldOut(texts[0], caption, None, features[image].dense[0])
+        HeldOut(texts[0], caption, image) if with_photos else HeldOut(texts[0], caption, None, features[image].scene)
         for (image, texts), caption in zip(examples.items(), written["captions"], strict=True)
     )
     return VoiceReport(tuple(shown), habits, in_voice, cider, photos)

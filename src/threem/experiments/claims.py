@@ -64,7 +64,8 @@ def _ahead(rival: Mapping[str, Any], label: str, keys: tuple[str, ...]) -> Itera
     """A rival's scores hold its difference from 3M, so the signs turn round."""
     for key in keys:
         if test := rival.get("against", {}).get(key):
-            lead, (low, high) = -test["difference"], test["interval"]
+            lead = -test["difference"]
+            low, high = test["interval"]
             better = (lead < 0) if key == "ppl" else (lead > 0)
             evidence = f"{lead:+.1f} [{-high:+.1f}, {-low:+.1f}], p = {test['p']:.3f}"
             yield Test(f"{LABELS[key]}, less that of {label}", evidence, (test["p"] < LEVEL) * (1 if better else -1))

@@ -41,7 +41,8 @@ def style_against_relevance(results: Results, dataset: Dataset) -> str | None:
             figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], panels.items(), strict=True
         ):
             for run, one in panel.items():
-                at, errors = list(RUNS).index(run), (_error_bar(one, "cls"), _error_bar(one, "cider"))
+                at = list(RUNS).index(run)
+                errors = (_error_bar(one, "cls"), _error_bar(one, "cider"))
                 colour = colormaps["tab10"](at) if at < 10 else "black"
                 look: dict[str, Any] = {"color": colour, "linewidth": 0.8, "label": RUNS[run].label}
                 axes.errorbar(one["cider"], one["cls"], *errors, "o" if RUNS[run].paired else "^", **look)

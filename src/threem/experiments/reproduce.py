@@ -9,8 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from threem.bundle.manifest import MANIFEST
-from threem.config import VLM, flatten
+from threem.config import flatten
 from threem.data import DataOptions, Dataset, read_data
 from threem.errors import ConfigError, InputError, first_few, suggest
 from threem.evaluation.plan import make_plan
@@ -18,8 +17,10 @@ from threem.evaluation.split import evaluate
 from threem.experiments.results import write_results
 from threem.experiments.runs import RUNS
 from threem.files import StrPath, check_writable, write_file
-from threem.models.stepwise import NEEDS, suit_baselines
-from threem.presets import TWO_STAGES, make_config
+from threem.models.architectures import ARCHITECTURES
+from threem.models.baselines.stepwise import NEEDS, suit_baselines
+from threem.presets import make_config
+from threem.store.manifest import MANIFEST
 from threem.training.run import train
 
 log = logging.getLogger(__name__)
@@ -69,14 +70,18 @@ def reproduce(
     plan = make_plan(metrics, dataset, "test")
     for note in plan.notes:
         log.warning("%s", note)
-    record, skipped, ready = _open(folder, dataset, overwrite), dict[str, None](), set[str]()
+    record = _open(folder, dataset, overwrite)
+    skipped = dict[str, None]()
+    ready = set[str]()
 
     def recipe(name: str) -> dict[str, Any]:
         """A run that is not asked for stays as it was made."""
         if name not in names and _has(folder, name, record):
             return dict(record["runs"][name])
-        run, own = RUNS[name], RUNS[name].settings(flatten(settings or {}))
-        chosen: dict[str, Any] = {"arch": run.arch, "preset": "small" if run.arch == VLM else preset, "settings": own}
+        run = RUNS[name]
+        own = RUNS[name].settings(flatten(settings or {}))
+        own_preset = preset if ARCHITECTURES[run.arch].takes_presets else "small"
+        chosen: dict[str, Any] = {"arch": run.arch, "preset": own_preset, "settings": own}
         make_config(**chosen)  # a slip is found before any run starts
         given = [flag for flag, value in (("features", features), ("dense_captions", dense_captions)) if value]
         return {"train": chosen, "made elsewhere": given, "after": run.after and recipe(run.after)}
@@ -118,8 +123,13 @@ def _choose(asked: list[str], dataset: Dataset, features_elsewhere: bool) -> lis
             raise ConfigError(f"Unknown run {name!r}. {suggest(name, RUNS)}")
     if asked:
         return [name for name in RUNS if name in map(str.lower, asked)]
-    unfit = {name: NEEDS for name, run in RUNS.items() if run.arch in TWO_STAGES and not suit_baselines(dataset.styles)}
-    unfit |= {VLM: "needs the photos, and not --features"} if features_elsewhere else {}
+    unfit = {}
+    for name, run in RUNS.items():
+        architecture = ARCHITECTURES[run.arch]
+        if architecture.has_style_stage and not suit_baselines(dataset.styles):
+            unfit[name] = NEEDS
+        if features_elsewhere and not architecture.takes_features:
+            unfit[name] = "needs the photos, and not --features"
     for name, reason in unfit.items():
         log.info("Leaving out %s: it %s.", name, reason)
     return [name for name in RUNS if name not in unfit]

@@ -9,7 +9,8 @@ import numpy as np
 from threem.metrics.statistics import Measure
 
 ORDER = 3
-START, END = " <s>", " </s>"  # no token holds a space
+START = " <s>"
+END = " </s>"  # no token holds a space
 FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)  # for a corpus too small to estimate them; KenLM's choice
 
 Ngram = tuple[str, ...]
@@ -34,7 +35,8 @@ class TrigramModel:
             for ngram, count in level.items():
                 totals[ngram[:-1]] += count
             for ngram, count in level.items():
-                context, discount = ngram[:-1], discounts[min(count, 3)]
+                context = ngram[:-1]
+                discount = discounts[min(count, 3)]
                 self._kept[ngram] = (count - discount) / totals[context]
                 self._spare[context] = self._spare.get(context, 0.0) + discount / totals[context]
         self.words = frozenset(word for (word,) in counts[0])
@@ -43,7 +45,7 @@ class TrigramModel:
         shorter = self.probability(context[1:], word) if context else 1 / (len(self.words) + 1)  # one is for unknowns
         return self._kept.get((*context, word), 0.0) + self._spare.get(context, 1.0) * shorter
 
-    def surprise(self, sentence: Sequence[str]) -> tuple[float, int]:
+    def nll(self, sentence: Sequence[str]) -> tuple[float, int]:
         """Minus the log-probability, and the tokens that it covers: the end counts, and unknown words do not."""
         words = (START, *sentence, END)
         known = [at for at in range(1, len(words)) if words[at] in self.words]
@@ -51,8 +53,8 @@ class TrigramModel:
         return -total, len(known)
 
 
-def perplexity(surprises: Sequence[tuple[float, int]]) -> Measure:
-    return Measure(np.array(surprises), lambda sums: np.exp(sums[..., 0] / sums[..., 1]))
+def perplexity(nlls: Sequence[tuple[float, int]]) -> Measure:
+    return Measure(np.array(nlls), lambda sums: np.exp(sums[..., 0] / sums[..., 1]))
 
 
 def _discounts(seen: Counter[int]) -> tuple[float, ...]:

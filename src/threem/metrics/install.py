@@ -65,7 +65,8 @@ def _from_conda_forge(packages: list[str], prefix: Path) -> None:
 
 
 def _from_maven(name: str, coordinates: str, checksum: str) -> None:
-    environment, own = dict(os.environ), tools_folder() / "maven"
+    environment = dict(os.environ)
+    own = tools_folder() / "maven"
     if not shutil.which("mvn"):
         if not shutil.which("mvn", path=own / "bin"):
             log.info("Installing Maven from conda-forge.")

@@ -13,13 +13,17 @@ from threem.metrics.statistics import Measure
 JAVA_VERSIONS = range(8, 100)
 # The jar aligns each caption and counts. Its closing formula stands here too, so that the counts can be resampled;
 # these are its English parameters, and the weights of exact, stem, synonym and paraphrase matches.
-ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
+ALPHA = 0.85
+BETA = 0.2
+GAMMA = 0.6
+DELTA = 0.75
 STAGE_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
 COUNTS = 23
 
 
 def check_meteor() -> tuple[Path, Path]:
-    jar, java = official_folder("meteor") / "meteor-1.5.jar", find_java(JAVA_VERSIONS)
+    jar = official_folder("meteor") / "meteor-1.5.jar"
+    java = find_java(JAVA_VERSIONS)
     if java is None:
         raise SetupError("METEOR is not set up: there is no Java. Run: threem setup meteor")
     return java, jar
@@ -49,7 +53,9 @@ def _field(tokens: Tokens) -> str:
 def _score(sums: np.ndarray) -> np.ndarray:
     """A line holds pairs of (result, reference): lengths, function words, then for each stage the matched content
     and function words. Then come the chunks, and the pair of matched words."""
-    lengths, function, stages = sums[..., 0:2], sums[..., 2:4], sums[..., 4:20].reshape(*sums.shape[:-1], 4, 2, 2)
+    lengths = sums[..., 0:2]
+    function = sums[..., 2:4]
+    stages = sums[..., 4:20].reshape(*sums.shape[:-1], 4, 2, 2)
     matched = np.einsum("...skp,s,k->...p", stages, STAGE_WEIGHTS, [DELTA, 1 - DELTA])
     with np.errstate(divide="ignore", invalid="ignore"):
         precision, recall = np.moveaxis(matched / (DELTA * (lengths - function) + (1 - DELTA) * function), -1, 0)

@@ -17,12 +17,16 @@ CIDER_SIGMA = 6.0
 
 def bleu_statistics(results: Sequence[Tokens], references: References) -> np.ndarray:
     """(photos, 10): matches and n-grams for each order, the length, and the nearest reference length."""
-    corpus, photos, matches = _Corpus(results, references), len(results), []
+    corpus = _Corpus(results, references)
+    photos = len(results)
+    matches = []
     for grams in corpus.orders():
         most = np.zeros(len(grams.own), np.int64)
         np.maximum.at(most, grams.place, grams.times * (grams.sentence >= photos))
         matches.append(np.bincount(grams.photo_of, np.minimum(grams.own, most), photos))
-    own, others, owners = corpus.lengths[:photos], corpus.lengths[photos:], corpus.photo[photos:]
+    own = corpus.lengths[:photos]
+    others = corpus.lengths[photos:]
+    owners = corpus.photo[photos:]
     ranked = np.lexsort((others, np.abs(others - own[owners]), owners))  # a tie goes to the shorter
     nearest = others[ranked][np.searchsorted(owners, np.arange(photos))]
     return np.stack([*matches, *(np.maximum(0, own - n) for n in range(ORDER)), own, nearest], 1).astype(float)
@@ -54,7 +58,8 @@ def rouge_l(results: Sequence[Tokens], references: References) -> np.ndarray:
 def cider_d(results: Sequence[Tokens], references: References) -> np.ndarray:
     """Each photo's score, from 0 to 10. N-grams are weighted by their rarity among these references."""
     corpus = _Corpus(results, references)
-    sentences, cosines = len(corpus.photo), np.zeros(len(corpus.photo))
+    sentences = len(corpus.photo)
+    cosines = np.zeros(len(corpus.photo))
     for grams in corpus.orders():
         truth = grams.sentence >= len(results)
         photos_with = np.bincount(grams.gram_of[np.bincount(grams.place, truth) > 0], minlength=grams.kinds)
@@ -93,14 +98,17 @@ class _Corpus:
         sentences = [" ".join(tokens).split() for tokens in chain(results, chain.from_iterable(references))]
         ids = defaultdict[str, int](count().__next__)
         self._words = np.fromiter(map(ids.__getitem__, chain.from_iterable(sentences)), np.int64)
-        self._photos, self._size = len(results), len(ids)
+        self._photos = len(results)
+        self._size = len(ids)
         self.lengths = np.array([len(sentence) for sentence in sentences], np.int64)
         photos = np.arange(len(results))
         self.photo = np.concatenate([photos, np.repeat(photos, [len(truths) for truths in references])])
 
     def orders(self) -> Iterator[_Grams]:
         owner = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        starts, gram, ends = np.arange(len(owner)), np.zeros(len(owner), np.int64), np.cumsum(self.lengths)[owner]
+        starts = np.arange(len(owner))
+        gram = np.zeros(len(owner), np.int64)
+        ends = np.cumsum(self.lengths)[owner]
         for step in range(ORDER):
             fits = starts + step < ends[starts]
             starts = starts[fits]

@@ -23,7 +23,9 @@ Rule = tuple[re.Pattern[str], Callable[[str], str]]
 
 def tokenise(caption: str) -> list[str]:
     """Any white space, line breaks included, is a plain space."""
-    text, position, tokens = " ".join(caption.split()) + " ", 0, []
+    text = " ".join(caption.split()) + " "
+    position = 0
+    tokens = []
     while position < len(text):
         if run := _ORDINARY.match(text, position):
             tokens += run[0].lower().split()
@@ -45,10 +47,12 @@ _REACH = re.compile(r"<[^>]*>.?|[^ ]+ (?:[\d.][^ ]* ){0,3}(?:[A-Z<][^ ]* |.)?")
 @lru_cache(maxsize=2**14)
 def _next_token(text: str) -> tuple[int, str]:
     """How many characters the first token takes, and what it becomes. A character that no rule knows is dropped."""
-    longest, found = 0, (1, "")
+    longest = 0
+    found = (1, "")
     for pattern, rewrite in _rules():
         if (match := pattern.match(text)) and match.end() > longest:
-            longest, found = match.end(), (match.end(1), rewrite(match[1]).lower())
+            longest = match.end()
+            found = (match.end(1), rewrite(match[1]).lower())
     return found
 
 
@@ -72,11 +76,14 @@ def _rules() -> list[Rule]:
     def capitalised(words: str) -> str:
         return "(?:" + "|".join(f"{word[0]}(?i:{re.escape(word[1:])})" for word in words.split()) + ")"
 
-    alnum, alpha = f"[^\\W_{tables.NOT_LETTERS}]", f"[^\\W\\d_{tables.NOT_LETTERS}]"
+    alnum = f"[^\\W_{tables.NOT_LETTERS}]"
+    alpha = f"[^\\W\\d_{tables.NOT_LETTERS}]"
     letter = f"(?:{alpha}|[\xad{tables.MARKS}]|&[aeiouAEIOU](?i:acute|grave|uml);)"
     word = rf"{letter}(?:{letter}|\d)*(?:[.!?]{letter}(?:{letter}|\d)*)*"
-    tick, any_tick = "(?:['’\x92]|(?i:&apos;))", "(?:['’\x92`‘‛\x91]|(?i:&apos;))"
-    clitic, negation = f"{tick}(?i:[msd]|re|ve|ll)", f"[nN]{any_tick}[tT]"
+    tick = "(?:['’\x92]|(?i:&apos;))"
+    any_tick = "(?:['’\x92`‘‛\x91]|(?i:&apos;))"
+    clitic = f"{tick}(?i:[msd]|re|ve|ll)"
+    negation = f"[nN]{any_tick}[tT]"
     part = f"(?:[dDoOlL]{any_tick}{alnum})?{alnum}+"
     compound = f"{part}(?:[-_\u058a\u2010\u2011]{part})*"
     dotted = r"[A-Za-z](?:\.[A-Za-z])+"

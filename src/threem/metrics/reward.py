@@ -25,7 +25,9 @@ class Cider:
         self._weight = {ngram: math.log(len(references) / count) ** 2 for ngram, count in photos_with.items()}
 
     def weigh(self, words: Sequence[Hashable]) -> Weighed:
-        counts, norms, length = _ngrams(words), [0.0] * ORDER, 0
+        counts = _ngrams(words)
+        norms = [0.0] * ORDER
+        length = 0
         for ngram, count in counts.items():
             norms[len(ngram) - 1] += count * count * self._weight.get(ngram, self._unseen)
             length += count * (len(ngram) == 2)
@@ -33,7 +35,8 @@ class Cider:
 
     def score(self, words: Sequence[Hashable], truths: Sequence[Weighed]) -> float:
         """From 0 to 10."""
-        own, total = self.weigh(words), 0.0
+        own = self.weigh(words)
+        total = 0.0
         for truth in truths:
             shared = [0.0] * ORDER
             for ngram, count in own.counts.items():

@@ -30,7 +30,8 @@ LONGEST_KEY = 500  # bytes; the jar's cache of parses fails on a longer caption
 
 
 def check_spice() -> tuple[Path, list[Path]]:
-    folder, corenlp = official_folder("spice"), [tools_folder() / name for name in CORENLP]
+    folder = official_folder("spice")
+    corenlp = [tools_folder() / name for name in CORENLP]
     java = find_java(JAVA_VERSIONS) if all(jar.is_file() for jar in corenlp) else None
     if java is None:
         raise SetupError("SPICE is not set up: it needs CoreNLP 3.6.0 and Java 8 to 11. Run: threem setup spice")
@@ -50,7 +51,8 @@ def spice(results: Sequence[Tokens], references: References) -> Measure:
     arguments: list[str | Path] = ["-Xmx8G", "-cp", os.pathsep.join(map(str, jars)), "edu.anu.spice.SpiceScorer"]
     longest = max(len(text.encode()) for test, truths in items.values() for text in (test, *truths))
     with tempfile.TemporaryDirectory() as scratch:
-        given, answer = Path(scratch, "captions.json"), Path(scratch, "scores.json")
+        given = Path(scratch, "captions.json")
+        answer = Path(scratch, "scores.json")
         given.write_text(json.dumps([{"image_id": at, "test": a, "refs": b} for at, (a, b) in items.items()]))
         arguments += [given, "-out", answer, "-silent"]
         if longest <= LONGEST_KEY and platform.machine().lower() in ("x86_64", "amd64"):  # the cache is native code

@@ -49,10 +49,15 @@ def intervals(measures: Mapping[str, Measure]) -> dict[str, tuple[float, float]]
 
 def compare(ours: Mapping[str, Measure], theirs: Mapping[str, Measure]) -> dict[str, Comparison]:
     """A paired bootstrap interval of each difference, and a two-sided p from swapping the systems photo by photo."""
-    mine, others, comparisons = _resampled(ours), _resampled(theirs), {}
+    mine = _resampled(ours)
+    others = _resampled(theirs)
+    comparisons = {}
     for name, measure in ours.items():
-        other, random, as_large = theirs[name], np.random.default_rng(SEED), 0
-        difference, gaps = measure.value - other.value, other.lines - measure.lines
+        other = theirs[name]
+        random = np.random.default_rng(SEED)
+        as_large = 0
+        difference = measure.value - other.value
+        gaps = other.lines - measure.lines
         for _ in range(RESAMPLES // _CHUNK):
             moved = random.integers(2, size=(_CHUNK, len(gaps))) @ gaps
             swapped = measure.formula(measure.lines.sum(0) + moved) - other.formula(other.lines.sum(0) - moved)

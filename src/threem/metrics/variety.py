@@ -8,7 +8,8 @@ import numpy as np
 from threem.metrics.overlap import Tokens
 from threem.metrics.statistics import RESAMPLES, SEED
 
-ENDINGS, ENDING_WORDS = 5, 3
+ENDINGS = 5
+ENDING_WORDS = 3
 
 
 def commonest_endings(captions: Sequence[Tokens]) -> list[tuple[str, int]]:

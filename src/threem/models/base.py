@@ -12,16 +12,17 @@ from torch.nn.utils.rnn import PackedSequence
 
 from threem.config import Adapter, Config, TrainingConfig
 from threem.decoding.interface import State
+from threem.errors import DataError
+from threem.features.photo_features import DENSE_CAPTIONS, PhotoFeatures
 from threem.runtime import Runtime
 from threem.text.subwords import Subwords
 from threem.text.vocabulary import PAD, Vocabulary
-from threem.vision.features import DENSE_CAPTIONS, PhotoFeatures
 
 DENSE_WORDS = 20  # a dense caption is clipped to this
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelSpec:
     """All that fixes a network's shape: the settings, and what comes from the data."""
 
     config: Config
@@ -52,6 +53,7 @@ class Inputs:
     pooled: Tensor  # (photos, width)
     grid: Tensor  # (photos, cells, width)
     dense: Tensor  # (photos, 5, words), padded
+    scenes: tuple[str, ...] = ()  # words in place of each photo, in learning from sentences alone
 
     @classmethod
     def of(cls, photos: Sequence[PhotoFeatures], vocabulary: Vocabulary | Subwords, device: torch.device) -> Self:
@@ -65,6 +67,7 @@ class Inputs:
             torch.from_numpy(np.stack([photo.pooled for photo in photos])).to(device).float(),
             torch.from_numpy(np.stack([photo.grid for photo in photos])).to(device).float(),
             torch.from_numpy(dense[:, :, :longest]).to(device),
+            tuple(photo.scene or "" for photo in photos if photo.scene is not None),
         )
 
 
@@ -92,19 +95,19 @@ class Corpus:
 
     references: dict[int, list[list[list[int]]]]  # for each style, the captions of one photo after another
 
-    def word_logits(self, plan: Blueprint) -> Tensor:
+    def word_logits(self, spec: ModelSpec) -> Tensor:
         """The best guess at a word with nothing to go on, as a first bias for an output layer.
 
         Without it, a decoder spends its first epochs saturating its LSTMs to say the same, and is slow to recover.
         """
         words = [word for photos in self.references.values() for own in photos for each in own for word in each]
-        shares = torch.tensor(words).bincount(minlength=plan.words) / len(words)
-        smoothing = plan.config.training.label_smoothing
-        logits = ((1 - smoothing) * shares + smoothing / plan.words).clamp(min=0.5 / len(words)).log()
+        shares = torch.tensor(words).bincount(minlength=spec.words) / len(words)
+        smoothing = spec.config.training.label_smoothing
+        logits = ((1 - smoothing) * shares + smoothing / spec.words).clamp(min=0.5 / len(words)).log()
         return logits - logits.mean()
 
 
-class Trained(NamedTuple):
+class ParamGroup(NamedTuple):
     """Parameters that have an optimiser's state, a learning rate and a clipped gradient of their own."""
 
     rate: float
@@ -125,7 +128,7 @@ class Stage:
 
     name: str
     loss: Callable[[Batch], Tensor]
-    trained: list[Trained]
+    trained: list[ParamGroup]
     paired: Which = "all"  # the captions that come with their photos
     unpaired: Which = "none"  # and those that come without
     every_reference: bool = False  # all of a photo's captions, whatever `captions_per_style` is
@@ -136,16 +139,46 @@ class Stage:
 class Network(nn.Module):
     """The weights of a saved model."""
 
-    def __init__(self, plan: Blueprint) -> None:
-        super().__init__()
-        self.plan = plan
+    copies_spelling = False  # it writes capitals and punctuation as its training captions do
 
-    def place(self, runtime: Runtime, *, training: bool = False) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        self.spec = spec
+
+    @classmethod
+    def load_vocabulary(cls, config: Config, words: Any) -> Vocabulary | Subwords:
+        """`words` is what vocabulary.json holds."""
+        return Vocabulary(words)
+
+    @classmethod
+    def build_vocabulary(cls, config: Config, captions: Sequence[str]) -> Vocabulary | Subwords:
+        text = config.text
+        vocabulary = Vocabulary.build(captions, text.min_count, text.coverage)
+        if not vocabulary.words:
+            raise DataError(f"No word occurs {text.min_count} times in the training captions. Lower text.min_count.")
+        return vocabulary
+
+    @classmethod
+    def feature_widths(cls, config: Config, sample: PhotoFeatures) -> tuple[int, int]:
+        """Of the pooled vector, and of a grid cell."""
+        return len(sample.pooled), sample.grid.shape[1]
+
+    @classmethod
+    def terms(cls, config: Config) -> tuple[str, ...]:
+        """Of the pretrained weights that it is built on."""
+        return ()
+
+    @classmethod
+    def first_adapters(cls, config: Config, styles: list[str], scene_words: int) -> list[Adapter]:
+        """Those of a newly trained model. `scene_words` is 0, unless it learns from sentences alone."""
+        return []
+
+    def prepare(self, runtime: Runtime, *, training: bool = False) -> None:
         """Get ready to run, once. Unless it is for training, the model can no longer be saved."""
         if training:
             self.to(runtime.device)
         else:
-            runtime.tuned(self)
+            runtime.freeze_and_pack(self)
 
 
 class CaptionModel(Network, ABC):
@@ -161,7 +194,7 @@ class CaptionModel(Network, ABC):
     def calibrate(self, inputs: Inputs) -> None:
         """Fit whatever is fixed before training to a sample of the training photos."""
 
-    def expect(self, corpus: Corpus) -> None:
+    def init_output_bias(self, corpus: Corpus) -> None:
         """Start from what the training captions say of each word."""
 
     @abstractmethod

@@ -12,12 +12,12 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 from threem.config import TrainingConfig
 from threem.decoding.interface import State
 from threem.metrics.reward import Cider
-from threem.models.base import Batch, CaptionModel, Corpus, Stage, Trained
+from threem.models.base import Batch, CaptionModel, Corpus, ParamGroup, Stage
 from threem.text.vocabulary import END, PAD, START
 
-MOST_SAMPLING = 0.25
+MAX_SCHEDULED_SAMPLING = 0.25
 SAMPLES = 5  # of each caption in self-critical training; each one's baseline is the mean of the others
-COOLING = 0.6  # the policy's temperature. At 1, label smoothing puts a random word into most samples
+POLICY_TEMPERATURE = 0.6  # the policy's temperature. At 1, label smoothing puts a random word into most samples
 
 Reward = Callable[[Tensor, Tensor, Tensor], Tensor]  # the photos, styles and tokens of the samples
 
@@ -26,14 +26,14 @@ def paired_stages(
     network: CaptionModel, config: TrainingConfig, corpus: Corpus, part: nn.Module, at_once: int | None = None
 ) -> list[Stage]:
     """Cross-entropy on every caption with its photo, and then the self-critical epochs, if there are any."""
-    words = Stage("words", partial(word_loss, network), [Trained.of(config.learning_rate, part)], at_once=at_once)
+    words = Stage("words", partial(word_loss, network), [ParamGroup.of(config.learning_rate, part)], at_once=at_once)
     judge = cache(lambda style: Cider(corpus.references[style]))
 
     def critical_loss(batch: Batch) -> Tensor:
         pairs = torch.stack([batch.photo, batch.style], 1).unique(dim=0)
         return self_critical_loss(network, batch, pairs[:, 0], pairs[:, 1], partial(cider_reward, batch, judge))
 
-    trained = [Trained.of(config.self_critical_rate, part)]
+    trained = [ParamGroup.of(config.self_critical_rate, part)]
     critical = Stage("self-critical", critical_loss, trained, every_reference=True, at_once=at_once and 1)
     return [words] * config.epochs + [critical] * config.self_critical_epochs
 
@@ -48,12 +48,14 @@ def teacher_forced(tokens: Tensor, read: Tensor | None = None) -> tuple[PackedSe
 
 def word_loss(network: CaptionModel, batch: Batch) -> Tensor:
     """The mean over the batch's words, with teacher forcing or scheduled sampling."""
-    config, style, read = network.plan.config.training, batch.style, None
-    if network.plan.learns_neutral:
-        style = style.masked_fill(torch.rand_like(style.float()) < config.style_dropout, network.plan.neutral)
+    config = network.spec.config.training
+    style = batch.style
+    read = None
+    if network.spec.learns_neutral:
+        style = style.masked_fill(torch.rand_like(style.float()) < config.style_dropout, network.spec.neutral)
     encoded = network.encode(batch.inputs)
-    if rate := min(MOST_SAMPLING, config.scheduled_sampling * (batch.epoch // 5)):
-        read = with_own_words(network.start(encoded, batch.photo, style), batch.tokens[:, :-1], rate)
+    if rate := min(MAX_SCHEDULED_SAMPLING, config.scheduled_sampling * (batch.epoch // 5)):
+        read = scheduled_sampling_inputs(network.start(encoded, batch.photo, style), batch.tokens[:, :-1], rate)
     return sentence_loss(network, encoded, batch.photo, style, batch.tokens, read)
 
 
@@ -61,12 +63,12 @@ def sentence_loss(
     network: CaptionModel, encoded: Any, photo: Tensor, style: Tensor, tokens: Tensor, read: Tensor | None = None
 ) -> Tensor:
     words, expected = teacher_forced(tokens, read)
-    smoothing = network.plan.config.training.label_smoothing
+    smoothing = network.spec.config.training.label_smoothing
     return cross_entropy(network(encoded, photo, style, words), expected, label_smoothing=smoothing)
 
 
 @torch.no_grad()
-def with_own_words(state: State, words: Tensor, rate: float) -> Tensor:
+def scheduled_sampling_inputs(state: State, words: Tensor, rate: float) -> Tensor:
     """Replace each word after the start, at `rate`, by a sample from the model given the words before it."""
     mixed = words.clone()
     for position in range(1, words.shape[1]):
@@ -79,7 +81,8 @@ def with_own_words(state: State, words: Tensor, rate: float) -> Tensor:
 def self_critical_loss(network: CaptionModel, batch: Batch, photo: Tensor, style: Tensor, reward: Reward) -> Tensor:
     """-(reward - baseline) x log p(sample). Dropout is off, so that the samples are of the model that learns."""
     network.eval()
-    photo, style = photo.repeat_interleave(SAMPLES), style.repeat_interleave(SAMPLES)
+    photo = photo.repeat_interleave(SAMPLES)
+    style = style.repeat_interleave(SAMPLES)
     encoded = network.encode(batch.inputs)
     with torch.no_grad():
         tokens = _sample(network.start(encoded, photo, style), len(photo), batch.tokens.shape[1] + 2, photo.device)
@@ -88,8 +91,8 @@ def self_critical_loss(network: CaptionModel, batch: Batch, photo: Tensor, style
     words, expected = teacher_forced(tokens)
     assert words.sorted_indices is not None
     row = torch.cat([words.sorted_indices[:count] for count in words.batch_sizes.tolist()])
-    surprise = cross_entropy(network(encoded, photo, style, words) / COOLING, expected, reduction="none")
-    loss = (advantage[row] * surprise).mean()
+    nll = cross_entropy(network(encoded, photo, style, words) / POLICY_TEMPERATURE, expected, reduction="none")
+    loss = (advantage[row] * nll).mean()
     return loss - loss.detach() - rewards.mean()  # its value says nothing, so the log shows minus the reward
 
 
@@ -110,16 +113,19 @@ def unpadded(tokens: Tensor) -> list[list[int]]:
 
 
 def _sample(state: State, rows: int, longest: int, device: torch.device) -> Tensor:
+    """The policy gradient needs draws from the model's own distribution, so none of the search's rules may apply."""
     tokens = torch.full((rows, longest), PAD, device=device)
-    tokens[:, 0], live = START, torch.arange(rows, device=device)
+    tokens[:, 0] = START
+    live = torch.arange(rows, device=device)
     for position in range(1, longest):
         logprobs, state = state.step(tokens[live, position - 1])
         logprobs[:, :END] = -torch.inf
-        tokens[live, position] = drawn = _draw((logprobs / COOLING).log_softmax(1))
+        tokens[live, position] = drawn = _draw((logprobs / POLICY_TEMPERATURE).log_softmax(1))
         going = (drawn != END).nonzero()[:, 0]
         if not len(going):
             break
-        state, live = state.select(going), live[going]
+        state = state.select(going)
+        live = live[going]
     torch.clear_autocast_cache()  # as in `with_own_words`
     return tokens
 

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from threem.config import ModelConfig, TrainingConfig
-from threem.models.base import Blueprint, CaptionModel, Corpus, Inputs, Stage
-from threem.models.layers import FeatureLayer, lstm, weighted_sum, wide
+from threem.features.photo_features import DENSE_CAPTIONS
+from threem.models.base import CaptionModel, Corpus, Inputs, ModelSpec, Stage
+from threem.models.layers.lstm import FeatureLayer, lstm, to_fp32, weighted_sum
+from threem.models.layers.over_steps import Product, over_steps
 from threem.models.objectives import paired_stages
-from threem.models.over_steps import Product, over_steps
 from threem.text.vocabulary import PAD
-from threem.vision.features import DENSE_CAPTIONS
 
 
 class Memory(NamedTuple):
@@ -44,7 +44,8 @@ class Branch(nn.Module):
 
     def __init__(self, config: ModelConfig, summary_size: int) -> None:
         super().__init__()
-        hidden, gates = config.hidden_size, 4 * config.hidden_size
+        hidden = config.hidden_size
+        gates = 4 * config.hidden_size
         # The attention LSTM's matrix, cut by what it multiplies.
         self.from_summary = nn.Linear(summary_size, gates)
         self.from_word = nn.Linear(config.word_size, gates, bias=False)
@@ -57,38 +58,38 @@ class Branch(nn.Module):
 
     def remember(self, summary: Tensor, values: Tensor, present: Tensor) -> Memory:
         products = over_steps(self.from_state), over_steps(self.language)
-        return Memory(self.from_summary(summary), wide(values), self.w_va(values), present, *products)
+        return Memory(self.from_summary(summary), to_fp32(values), self.w_va(values), present, *products)
 
     def forward(self, gates: Tensor, old: Hidden, memory: Memory, photo: Tensor) -> tuple[Hidden, Tensor]:
         """`gates` holds the summary's, the style's and the word's shares of [2]. Gives the attention weights too."""
         h_att, c_att = lstm(gates + memory.from_state(torch.cat([old.h_lang, old.h_att], 1)), old.c_att)  # [2]
         a = self.w_a((memory.keys.index_select(0, photo) + self.w_ha(h_att)[:, None]).tanh())[..., 0]  # [3]
         present = memory.present[photo]
-        alpha = wide(a.masked_fill(~present, torch.finfo(a.dtype).min)).softmax(1) * present  # [4]; 0 with no words
+        alpha = to_fp32(a.masked_fill(~present, torch.finfo(a.dtype).min)).softmax(1) * present  # [4]; 0 with no words
         attended = weighted_sum(alpha, memory.values, photo)  # [5]
         h_lang, c_lang = lstm(memory.language(torch.cat([attended, h_att, old.h_lang], 1)), old.c_lang)  # [6]
         return Hidden(h_att, c_att, h_lang, c_lang), alpha
 
 
 class ThreeM(CaptionModel):
-    def __init__(self, plan: Blueprint) -> None:
-        super().__init__(plan)
-        self.config = config = plan.config.model
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self.config = config = spec.config.model
         size = config.feature_size
         self.dropout = nn.Dropout(config.dropout)
-        self.words = nn.Sequential(nn.Embedding(plan.words, config.word_size), nn.ReLU(), self.dropout)
+        self.words = nn.Sequential(nn.Embedding(spec.words, config.word_size), nn.ReLU(), self.dropout)
         if config.use_style:
             style_size = config.style_size
-            self.styles = nn.Sequential(nn.Embedding(plan.style_ids, style_size), nn.Linear(style_size, style_size))
+            self.styles = nn.Sequential(nn.Embedding(spec.style_ids, style_size), nn.Linear(style_size, style_size))
         if config.use_text:
             self.dense_lstm = nn.LSTMCell(config.word_size, size)
             self.text = Branch(config, DENSE_CAPTIONS * size)
         if config.use_visual:
-            self.pooled = FeatureLayer(plan.pooled, size, config.dropout)
-            self.grid = FeatureLayer(plan.grid, size, config.dropout)
+            self.pooled = FeatureLayer(spec.pooled, size, config.dropout)
+            self.grid = FeatureLayer(spec.grid, size, config.dropout)
             self.visual = Branch(config, size)
         self.branches = [module for module in self.children() if isinstance(module, Branch)]
-        self.output = nn.Linear(config.hidden_size, plan.words)
+        self.output = nn.Linear(config.hidden_size, spec.words)
 
     def stages(self, config: TrainingConfig, corpus: Corpus) -> list[Stage]:
         return paired_stages(self, config, corpus, self)
@@ -98,8 +99,8 @@ class ThreeM(CaptionModel):
             self.pooled.calibrate(inputs.pooled)
             self.grid.calibrate(inputs.grid)
 
-    def expect(self, corpus: Corpus) -> None:
-        self.output.bias.data.copy_(corpus.word_logits(self.plan))
+    def init_output_bias(self, corpus: Corpus) -> None:
+        self.output.bias.data.copy_(corpus.word_logits(self.spec))
 
     def encode(self, inputs: Inputs) -> list[Memory]:
         memories = []
@@ -120,9 +121,11 @@ class ThreeM(CaptionModel):
         cells = []
         for word, going in zip(words.unbind(1), counts, strict=True):
             new_h, new_c = self.dense_lstm(word[:going], (h[:going], c[:going]))  # [1]
-            h, c = torch.cat([new_h, h[going:]]), torch.cat([new_c, c[going:]])  # one that is over keeps its last state
+            h = torch.cat([new_h, h[going:]])
+            c = torch.cat([new_c, c[going:]])  # one that is over keeps its last state
             cells.append(c)
-        h, v_w = h[order.argsort()], torch.stack(cells, 1)[order.argsort()]  # (5P, words, F)
+        h = h[order.argsort()]
+        v_w = torch.stack(cells, 1)[order.argsort()]  # (5P, words, F)
         return h.view(len(dense), -1), v_w.view(len(dense), -1, c.shape[1]), (dense != PAD).flatten(1)
 
     def advance(self, state: "Decoder", from_words: list[Tensor]) -> tuple[Tensor, "Decoder"]:
@@ -146,8 +149,11 @@ class ThreeM(CaptionModel):
 
     def forward(self, encoded: list[Memory], photo: Tensor, style: Tensor, words: PackedSequence) -> Tensor:
         if words.sorted_indices is not None:
-            photo, style = photo[words.sorted_indices], style[words.sorted_indices]
-        state, embedded, counts = self.start(encoded, photo, style), self.words(words.data), words.batch_sizes.tolist()
+            photo = photo[words.sorted_indices]
+            style = style[words.sorted_indices]
+        state = self.start(encoded, photo, style)
+        embedded = self.words(words.data)
+        counts = words.batch_sizes.tolist()
         outputs = []
         for from_words in zip(*(branch.from_word(embedded).split(counts) for branch in self.branches), strict=True):
             state = state.select(slice(len(from_words[0])))  # the longest captions come first; drop those that ended
@@ -171,7 +177,7 @@ class Decoder:
     def step(self, tokens: Tensor) -> tuple[Tensor, "Decoder"]:
         word = self.model.words(tokens)
         output, state = self.model.advance(self, [branch.from_word(word) for branch in self.model.branches])
-        return wide(self.model.output(output)).log_softmax(1), state
+        return to_fp32(self.model.output(output)).log_softmax(1), state
 
     def select(self, rows: Tensor | slice) -> Self:
         hidden = Hidden(*(part[rows] for part in self.hidden))

@@ -2,13 +2,15 @@
 
 import asyncio
 import hashlib
+import json
 import mimetypes
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI, File, Form, HTTPException, Query, Request, Security, UploadFile
+from fastapi import APIRouter, FastAPI, File, Form, HTTPException, Query, Security, UploadFile
+from fastapi import Request as HttpRequest
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
@@ -16,15 +18,16 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
-from threem.bundle.manifest import Manifest
 from threem.errors import ConfigError, DownloadError, ModelError, SetupError, ThreemError, suggest
-from threem.request import NOTE_CHARS, Frame, checked_note
-from threem.serving.attention import Attention, has_attention
-from threem.serving.batcher import Answer, Ask, Batcher
+from threem.photos.loading import check_photo
+from threem.request import NOTE_CHARS, Frame, Request, checked_note
+from threem.serving.batcher import Answer, Batcher, Job
 from threem.serving.guard import Guard
 from threem.serving.limits import Limits
 from threem.version import __version__
-from threem.vision.photos import check_photo
+from threem.writers.base import PhotoRequest
+from threem.writers.local.attention import Attention
+from threem.writers.sources import ModelSource
 
 PAGE = Path(__file__).parent / "page"
 FIELDS = ("image", "style", "voice", "note", "max_chars", "model", "strength", "sample", "seed", "explain")
@@ -37,7 +40,7 @@ class Problem(BaseModel):
 class Written(BaseModel):
     style: str
     caption: str
-    logprob: float
+    logprob: float | None
     finished: bool
     attention: Attention | None = None
 
@@ -90,12 +93,12 @@ def create_app(batcher: Batcher, *, local: bool, token: str | None, limits: Limi
         return Health()
 
     @app.exception_handler(ThreemError)
-    async def refused(_: Request, error: ThreemError) -> JSONResponse:
+    async def refused(_: HttpRequest, error: ThreemError) -> JSONResponse:
         of_model = isinstance(error, ModelError | SetupError | DownloadError)
         return JSONResponse({"detail": str(error)}, 424 if of_model else 422)
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+    async def malformed(_: HttpRequest, error: RequestValidationError) -> JSONResponse:
         causes = {one["loc"][1]: one["msg"] for one in error.errors()}
         if "image" in causes:
             causes["image"] = "The form needs the photo as a file, as with curl -F image=@photo.jpg"
@@ -106,7 +109,8 @@ def create_app(batcher: Batcher, *, local: bool, token: str | None, limits: Limi
 
 def _api(batcher: Batcher, limits: Limits) -> APIRouter:
     anywhere = _problems(_401="The token is lacking or wrong", _403="A foreign Host or Origin")
-    router, unknown = APIRouter(prefix="/v1", responses=anywhere), _problems(_404="No such model", _422="Bad input")
+    router = APIRouter(prefix="/v1", responses=anywhere)
+    unknown = _problems(_404="No such model", _422="Bad input")
     of_captions = _problems(
         _400="The body is not a readable form",
         _408="The upload stalled",
@@ -115,33 +119,33 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
         _503="The queue is full; see Retry-After",
     )
 
-    def find(name: str | None) -> tuple[str, Manifest]:
+    def find(name: str | None) -> tuple[str, ModelSource]:
         """Only the models that the server was started with. A request never names a path."""
-        if name and name not in batcher.manifests:
-            raise HTTPException(404, f"There is no model {name[:100]!r} here. {suggest(name[:100], batcher.manifests)}")
-        return name or batcher.default, batcher.manifests[name or batcher.default]
+        if name and name not in batcher.sources:
+            raise HTTPException(404, f"There is no model {name[:100]!r} here. {suggest(name[:100], batcher.sources)}")
+        return name or batcher.default, batcher.sources[name or batcher.default]
 
     @router.get("/models", operation_id="models")
     async def models() -> Models:
-        return Models(models=list(batcher.manifests))
+        return Models(models=list(batcher.sources))
 
     @router.get("/styles", operation_id="styles", responses=unknown)
     async def styles(model: Annotated[str | None, Query()] = None) -> Styles:
-        name, manifest = find(model)
+        name, source = find(model)
         return Styles(
             model=name,
-            version=hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()[:16],
-            styles=manifest.style_names,
-            default_styles=manifest.handful,
-            strengths=manifest.strengths,
-            has_attention=has_attention(manifest),
+            version=_version(source),
+            styles=source.capabilities.styles,
+            default_styles=source.capabilities.default_styles,
+            strengths=dict(source.capabilities.strengths),
+            has_attention="attention" in source.capabilities.abilities,
         )
 
     @router.post(
-        "/captions", operation_id="captions", responses=unknown | of_captions, response_model_exclude_none=True
+        "/captions", operation_id="captions", responses=unknown | of_captions, response_model_exclude_unset=True
     )
     async def captions(
-        request: Request,
+        request: HttpRequest,
         image: Annotated[
             UploadFile, File(description=f"At most {limits.upload_bytes:,} bytes and {limits.pixels:,} pixels")
         ],
@@ -162,25 +166,33 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
             raise ConfigError(f"Unknown field {strange[0]!r}. {suggest(strange[0], FIELDS)}")
         if repeated := [key for key in form if key not in ("style", "voice") and len(form.getlist(key)) > 1]:
             raise ConfigError(f"A request takes one {repeated[0]}. Send another request for the next.")
-        name, manifest = find(model)
-        if explain and not has_attention(manifest):
-            raise ConfigError(f"explain shows a 3M model's attention, and {name} has none.")
-        names = manifest.find_voices([one[:200] for one in style], voice)
+        name, source = find(model)
+        if explain:
+            source.capabilities.require("attention")
+        names = source.capabilities.find_voices([one[:200] for one in style], voice)
         if len(names) > limits.styles:
             raise ConfigError(f"A request takes at most {limits.styles} styles and voices.")
         if note := checked_note(note):
-            manifest.check_prompted("work in a note")
+            source.capabilities.require("notes")
         photo = await image.read()
         await run_in_threadpool(check_photo, photo, limits.pixels)
-        decoding = (("strength", strength), ("sample", sample), ("seed", seed))
-        ask = Ask(name, photo, names, decoding, explain, note, Frame(max_chars=max_chars))
-        answer = await _unless_gone(request, asyncio.wrap_future(batcher.submit(ask)))
-        return Captions(captions=[Written(**one.as_record(), attention=attention) for one, attention in answer])
+        requests: list[PhotoRequest] = [Request(photo, one, note, Frame(max_chars=max_chars)) for one in names]
+        decoding = (("n", 1), ("strength", strength), ("sample", sample), ("seed", seed))
+        job = Job(name, requests, decoding, explain)
+        answer = await _unless_gone(request, asyncio.wrap_future(batcher.submit(job)))
+        written = [one.as_record() | ({"attention": attention} if attention else {}) for one, attention in answer]
+        return Captions(captions=[Written.model_validate(fields) for fields in written])
 
     return router
 
 
-async def _unless_gone(request: Request, answer: asyncio.Future[Answer]) -> Answer:
+def _version(source: ModelSource) -> str:
+    return hashlib.sha256(json.dumps(source.identity, separators=(",", ":"), ensure_ascii=False).encode()).hexdigest()[
+        :16
+    ]
+
+
+async def _unless_gone(request: HttpRequest, answer: asyncio.Future[Answer]) -> Answer:
     """A client that hangs up gives its place in the queue back."""
     gone: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)

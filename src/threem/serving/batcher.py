@@ -7,49 +7,44 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from threem.bundle.manifest import Manifest, read_manifest
-from threem.bundle.saved import Model
-from threem.engine import Caption, Engine
 from threem.errors import PhotoError
-from threem.request import Frame, Request
-from threem.runtime import Runtime
-from threem.serving.attention import Attention, attention_of
-from threem.vision.cache import Recent
-from threem.vision.features import PhotoFeatures
+from threem.features.cache import MemoryCache
+from threem.writers.base import Caption, PhotoRequest, Writer
+from threem.writers.local.attention import Attention, attention_of
+from threem.writers.sources import ModelSource
 
-BATCH = 8  # more would keep the first request of a batch waiting for little gain
+MAX_BATCH = 8  # more would keep the first request of a batch waiting for little gain
 
 Answer = list[tuple[Caption, Attention | None]]
 
 
 @dataclass(frozen=True)
-class Ask:
+class Job:
+    """The requests about one uploaded photo."""
+
     model: str
-    photo: bytes
-    styles: list[str]
+    requests: list[PhotoRequest]
     decoding: tuple[tuple[str, float | bool | None], ...]
     explain: bool
-    note: str = ""
-    frame: Frame = field(default_factory=Frame)
     answer: Future[Answer] = field(default_factory=Future)
 
 
 class Batcher:
-    """The first of `folders` is loaded at once, and the others when they are first asked for."""
+    """The first of `sources` is loaded at once, and the others when they are first asked for."""
 
-    def __init__(self, folders: Mapping[str, Path], runtime: Runtime) -> None:
-        self.manifests: dict[str, Manifest] = {name: read_manifest(folder) for name, folder in folders.items()}
-        self.default = next(iter(folders))
-        self._folders, self._runtime, self._recent = folders, runtime, Recent()
-        self._engines: dict[str, Engine] = {}
-        self._waiting: queue.SimpleQueue[Ask | None] = queue.SimpleQueue()
-        self._engine(self.default).extractor.load()
+    def __init__(self, sources: Mapping[str, ModelSource], device: str, precision: str) -> None:
+        self.sources = sources
+        self.default = next(iter(sources))
+        self._hardware = (device, precision)
+        self._memory = MemoryCache()
+        self._writers: dict[str, Writer] = {}
+        self._waiting: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._writer(self.default).warm_up()
 
-    def submit(self, ask: Ask) -> Future[Answer]:
-        self._waiting.put(ask)
-        return ask.answer
+    def submit(self, job: Job) -> Future[Answer]:
+        self._waiting.put(job)
+        return job.answer
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -65,41 +60,33 @@ class Batcher:
         while True:
             taken = [self._waiting.get()]
             with suppress(queue.Empty):
-                while len(taken) < BATCH:
+                while len(taken) < MAX_BATCH:
                     taken.append(self._waiting.get_nowait())
             alike = defaultdict(list)
-            for ask in taken:
-                if ask and ask.answer.set_running_or_notify_cancel():
-                    alike[ask.model, ask.decoding].append(ask)
-            for asks in alike.values():
+            for job in taken:
+                if job and job.answer.set_running_or_notify_cancel():
+                    alike[job.model, job.decoding].append(job)
+            for jobs in alike.values():
                 try:
-                    self._answer(asks)
+                    self._answer(jobs)
                 except Exception as error:  # it belongs to these requests, and the thread must live on
-                    for ask in asks:
-                        if not ask.answer.done():
-                            ask.answer.set_exception(error)
+                    for job in jobs:
+                        if not job.answer.done():
+                            job.answer.set_exception(error)
             if None in taken:
                 return
 
-    def _answer(self, asks: list[Ask]) -> None:
-        engine, read = self._engine(asks[0].model), list[tuple[Ask, PhotoFeatures]]()
-        options = engine.decoding(n=1, **dict(asks[0].decoding))
-        for ask, result in zip(asks, engine.extractor.extract([ask.photo for ask in asks]), strict=True):
+    def _answer(self, jobs: list[Job]) -> None:
+        writer = self._writer(jobs[0].model)
+        options = writer.decoding(**dict(jobs[0].decoding))
+        for job, result in zip(jobs, writer.write_each([job.requests for job in jobs], options), strict=True):
             if isinstance(result, PhotoError):
-                ask.answer.set_exception(result)
-            else:
-                read.append((ask, result))
-        requests = [Request(at, voice, ask.note, ask.frame) for at, (ask, _) in enumerate(read) for voice in ask.styles]
-        found = iter(engine.write([photo for _, photo in read], requests, options) if read else ())
-        for ask, photo in read:
-            captions = [next(found)[0] for _ in ask.styles]
-            ask.answer.set_result(
-                [(one, attention_of(engine, photo, one) if ask.explain else None) for one in captions]
-            )
+                job.answer.set_exception(result)
+                continue
+            photo = job.requests[0].photo
+            job.answer.set_result([(one, attention_of(writer, photo, one) if job.explain else None) for one in result])
 
-    def _engine(self, name: str) -> Engine:
-        if name not in self._engines:
-            model = Model.load(self._folders[name])
-            model.network.place(self._runtime)
-            self._engines[name] = Engine(model, self._runtime, self._recent.shelf)
-        return self._engines[name]
+    def _writer(self, name: str) -> Writer:
+        if name not in self._writers:
+            self._writers[name] = self.sources[name].load(*self._hardware, self._memory.cache)
+        return self._writers[name]

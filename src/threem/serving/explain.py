@@ -8,32 +8,31 @@ from typing import Any
 
 import jinja2
 
-from threem.engine import Caption, Engine
-from threem.errors import ConfigError, PhotoError
+from threem.errors import ConfigError
 from threem.evaluation.report import thumbnail
 from threem.files import write_file
-from threem.serving.attention import attention_of, has_attention
+from threem.writers.base import Caption, Writer
+from threem.writers.local.attention import attention_of
 
 PAGE = Path(__file__).parent / "page"
 MOST_PHOTOS = 200
 
 
 class Explanation:
-    def __init__(self, engine: Engine, photos: int) -> None:
-        if not has_attention(engine.manifest):
-            raise ConfigError("--explain shows a 3M model's attention. Name one, such as -m flickrstyle-3m.")
+    def __init__(self, writer: Writer, photos: int) -> None:
+        writer.capabilities.require("attention")
         if photos > MOST_PHOTOS:
             raise ConfigError(f"--explain puts at most {MOST_PHOTOS} photos in one page, and these are {photos:,}.")
-        self._engine, self._photos = engine, list[dict[str, Any]]()
+        self._writer = writer
+        self._photos = list[dict[str, Any]]()
 
     def add(self, captions: list[Caption]) -> None:
         """One photo's captions."""
         path = Path(captions[0].image or "")
-        [features] = self._engine.extractor.extract([path])
-        if isinstance(features, PhotoError):
-            raise features
-        looks = [(one, attention_of(self._engine, features, one)) for one in captions]
-        shown = [{"style": one.style, "text": one.text, "attention": look and asdict(look)} for one, look in looks]
+        shown = [
+            {"style": one.style, "text": one.text, "attention": asdict(attention_of(self._writer, path, one))}
+            for one in captions
+        ]
         self._photos.append({"name": str(path), "jpeg": thumbnail(path, 640), "captions": shown})
 
     def write(self, path: Path) -> None:

@@ -30,7 +30,10 @@ def is_loopback(host: str | None) -> bool:
 
 class Guard:
     def __init__(self, app: ASGIApp, *, local: bool, token: str | None, limits: Limits) -> None:
-        self._app, self._local, self._token, self._limits = app, local, token, limits
+        self._app = app
+        self._local = local
+        self._token = token
+        self._limits = limits
         self._under_way = 0  # only the event loop's thread touches it
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -74,7 +77,9 @@ class Guard:
 
     def _limited(self, receive: Receive) -> Receive:
         """A body need not say its length, or keep to it."""
-        size, reading, deadline = 0, True, asyncio.get_running_loop().time() + self._limits.upload_seconds
+        size = 0
+        reading = True
+        deadline = asyncio.get_running_loop().time() + self._limits.upload_seconds
 
         async def limited() -> Message:
             nonlocal size, reading
@@ -83,7 +88,8 @@ class Guard:
                     message = await receive()
             except TimeoutError:
                 raise HTTPException(408, f"The upload took over {self._limits.upload_seconds:g} seconds.") from None
-            size, reading = size + len(message.get("body", b"")), message.get("more_body", False)
+            size = size + len(message.get("body", b""))
+            reading = message.get("more_body", False)
             if size > self._limits.upload_bytes:
                 raise self._too_large()
             return message

@@ -1,0 +1,1 @@
+"""Words, styles, notes and lengths. Nothing here needs PyTorch."""

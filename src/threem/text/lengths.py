@@ -1,6 +1,6 @@
 """Whether a caption fits a length, and is a whole sentence at that length."""
 
-from threem.text.words import DANGLING, is_mark, split_words
+from threem.text.words import DANGLING, plain_words
 
 # A length limit tempts a search to stop on these too. Without one, "walking by." is a fine ending.
 _LOOSE = """
@@ -16,7 +16,7 @@ def fits(text: str, max_words: int | None, max_chars: int | None) -> bool:
 
 
 def ends_loosely(text: str) -> bool:
-    words = [word for word in split_words(text.lower()) if not is_mark(word)]
+    words = plain_words(text)
     return not words or words[-1] in LOOSE_ENDS
 
 

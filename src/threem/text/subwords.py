@@ -26,7 +26,8 @@ class Subwords:
     words = ()  # it comes with the pretrained model, so a saved model lists none
 
     def __init__(self, tokenizer: Any, size: int) -> None:
-        self._tokenizer, self._size = tokenizer, size
+        self._tokenizer = tokenizer
+        self._size = size
 
     def __len__(self) -> int:
         return self._size
@@ -34,7 +35,8 @@ class Subwords:
     @cached_property
     def spellings(self) -> list[bytes]:
         """Each token's bytes. A special token has none."""
-        spellings, special = [b""] * self._size, self._tokenizer.get_added_tokens_decoder()
+        spellings = [b""] * self._size
+        special = self._tokenizer.get_added_tokens_decoder()
         for text, token in self._tokenizer.get_vocab(with_added_tokens=False).items():
             if token not in special:
                 spellings[token] = text.translate(_BYTES).encode("latin-1")

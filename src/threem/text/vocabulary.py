@@ -82,7 +82,8 @@ class Vocabulary:
         return sorted(self._ids[word.lower()] for word in words if word.lower() in self._ids)
 
     def decode(self, ids: Iterable[int], habit: Habit) -> str:
-        words, opens = [], habit.capital
+        words = []
+        opens = habit.capital
         for index in ids:
             word = self._spellings[index]
             words.append(word.capitalize() if opens and word.islower() and word[0].isalpha() else word)

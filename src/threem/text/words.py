@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import regex
 
+from threem.errors import ConfigError
+
 # A caption that ends on one of these was cut short. The first line is the 3M authors' list.
 _DANGLING = """
 a an the in for at of with before after on upon near to is are am
@@ -36,7 +38,9 @@ def split_words(caption: str) -> list[str]:
 
 
 def join_words(words: Iterable[str]) -> str:
-    text, glued, quoting = "", True, False
+    text = ""
+    glued = True
+    quoting = False
     for word in words:
         closes = _CLOSER.fullmatch(word) or (word == '"' and quoting)
         unspaced = _UNSPACED.match(word) and _UNSPACED.match(text[-1:])
@@ -49,3 +53,15 @@ def join_words(words: Iterable[str]) -> str:
 def is_mark(word: str) -> bool:
     """Whether this is punctuation. An emoji is not."""
     return all(unicodedata.category(character).startswith("P") for character in word)
+
+
+def plain_words(text: str) -> list[str]:
+    """In lower case, and without punctuation."""
+    return [word for word in split_words(text.lower()) if not is_mark(word)]
+
+
+def banned_words(ban: tuple[str, ...]) -> set[str]:
+    for entry in ban:
+        if (count := len(split_words(entry))) != 1:
+            raise ConfigError(f"Ban one word at a time: {entry!r} is {count} words and marks.")
+    return {split_words(entry.lower())[0] for entry in ban}

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from threem.bundle.saved import Model
 from threem.data import Row
+from threem.features.photo_features import Features, PhotoFeatures
 from threem.models.base import Batch, Corpus, Inputs, Sentences, Stage, Which
+from threem.store.saved import Model
 from threem.text.styles import FACTUAL, matching_styles
 from threem.text.vocabulary import END, PAD, START
-from threem.text.words import is_mark, split_words
-from threem.vision.features import Features, PhotoFeatures
+from threem.text.words import plain_words
 
 SMALLEST_BATCH = 8
 CALIBRATION_PHOTOS = 256
@@ -44,16 +44,20 @@ class Step(NamedTuple):
         return [Step(self.photos[at::parts], self.unpaired[at::parts]) for at in range(parts)]
 
 
-class Feed:
+class TrainingData:
     """The training captions as token ids, and the way to their photos' features."""
 
     def __init__(self, rows: Sequence[Row], features: Features, model: Model, device: torch.device) -> None:
-        self._features, self._vocabulary, self._device = features, model.vocabulary, device
-        self.config, self.neutral = model.manifest.config.training, model.manifest.neutral
+        self._features = features
+        self._vocabulary = model.vocabulary
+        self._device = device
+        self.config = model.manifest.config.training
+        self.neutral = model.manifest.neutral
         styles = {style.name: (at, model.manifest.word_limit(style)) for at, style in enumerate(model.manifest.styles)}
         self.examples: defaultdict[str, defaultdict[int, list[Example]]] = defaultdict(lambda: defaultdict(list))
         for row, chance in zip(rows, _chances(rows, self.config.ending_share), strict=True):
-            (style, limit), words = styles[row.style], model.vocabulary.encode(row.caption)
+            style, limit = styles[row.style]
+            words = model.vocabulary.encode(row.caption)
             kept = model.vocabulary.clip(words, limit)
             # A clipped caption did not end where it was cut, so it must not teach the end token.
             self.examples[row.image][style].append(Example(style, kept + [END] * (kept == words), chance))
@@ -96,9 +100,10 @@ def _chances(rows: Sequence[Row], share: float | None) -> list[float]:
     """
     if share is None:
         return [1.0] * len(rows)
-    words = ([word for word in split_words(row.caption.lower()) if not is_mark(word)] for row in rows)
+    words = (plain_words(row.caption) for row in rows)
     endings = [(row.style, *own[-1:]) for row, own in zip(rows, words, strict=True)]
-    counts, totals = Counter(endings), Counter(row.style for row in rows)
+    counts = Counter(endings)
+    totals = Counter(row.style for row in rows)
     factual = matching_styles(FACTUAL, list(totals))
     return [1.0 if ending[0] in factual else max(1.0, share * totals[ending[0]]) / counts[ending] for ending in endings]
 
@@ -106,7 +111,7 @@ def _chances(rows: Sequence[Row], share: float | None) -> list[float]:
 class Schedule:
     """The steps of one stage's epochs."""
 
-    def __init__(self, feed: Feed, stage: Stage) -> None:
+    def __init__(self, feed: TrainingData, stage: Stage) -> None:
         def wanted(style: int, which: Which) -> bool:
             return which == "all" or which == ("factual" if style == feed.neutral else "styled")
 
@@ -135,10 +140,10 @@ class Schedule:
         photos, unpaired = (
             np.array_split(order.permutation(len(each)), self.per_epoch) for each in (self._photos, self._unpaired)
         )
-        dice = random.Random(f"{self._config.seed} {epoch}")
+        rng = random.Random(f"{self._config.seed} {epoch}")
         return [
             Step(
-                _thinned([self._photo(at, epoch) for at in places.tolist()], dice),
+                _thinned([self._photo(at, epoch) for at in places.tolist()], rng),
                 [self._unpaired[at] for at in others],
             )
             for places, others in zip(photos, unpaired, strict=True)
@@ -154,7 +159,7 @@ class Schedule:
         return image, turns
 
 
-def _thinned(photos: list[tuple[str, list[Example]]], dice: random.Random) -> list[tuple[str, list[Example]]]:
+def _thinned(photos: list[tuple[str, list[Example]]], rng: random.Random) -> list[tuple[str, list[Example]]]:
     """Without the captions that miss their chance, unless that would leave none."""
-    kept = ((image, [one for one in examples if dice.random() < one.chance]) for image, examples in photos)
+    kept = ((image, [one for one in examples if rng.random() < one.chance]) for image, examples in photos)
     return [(image, examples) for image, examples in kept if examples] or photos

@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
-from threem.bundle.manifest import FILES, Epoch, check_version, read_json
-from threem.bundle.saved import Model
-from threem.bundle.tensors import read_tensors, write_tensors
 from threem.config import BASE_SETTING
 from threem.errors import InputError, ModelError, first_few
 from threem.files import write_file
+from threem.store.manifest import FILES, Epoch, check_version, read_json
+from threem.store.saved import Model
+from threem.store.tensors import read_tensors, write_tensors
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ Optimisers = Mapping[str, torch.optim.Optimizer]  # by stage
 
 
 @dataclass
-class Position:
+class TrainingState:
     """How far a run has come."""
 
     step: int = 0
@@ -39,8 +39,10 @@ class Position:
 
 class Checkpoint:
     def __init__(self, output: Path) -> None:
-        self.output, self.folder = output, output / "checkpoint"
-        self._run, self._state = self.folder / "run.json", self.folder / "state.safetensors"
+        self.output = output
+        self.folder = output / "checkpoint"
+        self._run = self.folder / "run.json"
+        self._state = self.folder / "state.safetensors"
 
     def source(self, folder: Path) -> Model:
         """The model that a run starts from, which the run must leave as it is."""
@@ -104,21 +106,22 @@ class Checkpoint:
             return False
         return bool(len(position["history"]) < sum(identity[key] for key in (EPOCHS, *LATER_EPOCHS)))
 
-    def save(self, network: torch.nn.Module, optimisers: Optimisers, position: Position) -> None:
+    def save(self, network: torch.nn.Module, optimisers: Optimisers, position: TrainingState) -> None:
         tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
         for (name, parameter), stage in itertools.product(network.named_parameters(), optimisers):
             slots = optimisers[stage].state.get(parameter, {})
             tensors |= {f"{stage}/{slot}/{name}": tensor for slot, tensor in slots.items()}
         write_tensors(self._state, tensors, vars(position) | {"history": [e.model_dump() for e in position.history]})
 
-    def restore(self, network: torch.nn.Module, optimisers: Optimisers) -> Position:
+    def restore(self, network: torch.nn.Module, optimisers: Optimisers) -> TrainingState:
         if not self._state.exists():
-            return Position()
+            return TrainingState()
         try:
             tensors, about = read_tensors(self._state)
         except ModelError as error:
             raise ModelError(f"{error} Pass --overwrite to train again from the start.") from error
-        parameters, weights = dict(network.named_parameters()), {}
+        parameters = dict(network.named_parameters())
+        weights = {}
         for key, tensor in tensors.items():
             stage, *slot, name = key.split("/")
             if stage == "network":
@@ -126,4 +129,4 @@ class Checkpoint:
             else:
                 optimisers[stage].state[parameters[name]][slot[0]] = tensor.to(parameters[name].device, copy=True)
         network.load_state_dict(weights)
-        return Position(**about | {"history": [Epoch.checked(epoch) for epoch in about["history"]]})
+        return TrainingState(**about | {"history": [Epoch.checked(epoch) for epoch in about["history"]]})

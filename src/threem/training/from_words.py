@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from threem.config import Config
 from threem.data import Row
 from threem.errors import DataError
-from threem.models.scene_words import SceneWords
-from threem.vision.features import PhotoFeatures
-from threem.vision.smolvlm import open_describer
+from threem.features.photo_features import PhotoFeatures
+from threem.models.vlm.scene_words import SceneWords
+from threem.pretrained.smolvlm import open_smolvlm
 
 MOST_WORDS = 8
 
@@ -16,7 +16,7 @@ class WordFeatures:
     """`rows` are the given ones, each with a made-up photo of its own."""
 
     def __init__(self, rows: Sequence[Row], config: Config) -> None:
-        base = open_describer(config.features)
+        base = open_smolvlm(config.features)
         scene = SceneWords(base.subwords, base.embeddings())
         self.rows = [row._replace(image=str(at)) for at, row in enumerate(rows)]
         self._words = [scene.of(row.caption, MOST_WORDS) for row in rows]
@@ -30,4 +30,4 @@ class WordFeatures:
         self.usual = min(max(2, counts[len(counts) * 3 // 4]), MOST_WORDS)
 
     def __getitem__(self, image: str) -> PhotoFeatures:
-        return PhotoFeatures(dense=(" ".join(self._words[int(image)]),))
+        return PhotoFeatures(scene=" ".join(self._words[int(image)]))

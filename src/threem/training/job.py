@@ -15,25 +15,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from threem.bundle.manifest import Manifest, Provenance
-from threem.bundle.saved import Model
 from threem.data import Dataset, Row
 from threem.decoding.rules import TOKENS_A_WORD
-from threem.engine import Engine
 from threem.errors import InputError
 from threem.evaluation.split import caption_rows
+from threem.features.photo_features import Features
 from threem.metrics.overlap import cider_d
 from threem.metrics.ptb import tokenise
 from threem.models.base import CaptionModel
 from threem.runtime import Runtime
+from threem.store.manifest import Manifest, Provenance
+from threem.store.saved import Model
 from threem.text.sentences import proper_sentences
 from threem.text.subwords import Subwords
 from threem.text.vocabulary import Vocabulary
-from threem.training.batches import Feed
+from threem.training.batches import TrainingData
 from threem.training.checkpoint import Checkpoint
+from threem.training.distributed import DistributedContext
 from threem.training.loop import fit
-from threem.training.team import Team
-from threem.vision.features import Features
+from threem.writers.local import writer_for
+from threem.writers.local.base import LocalWriter
 
 log = logging.getLogger(__name__)
 
@@ -51,28 +52,31 @@ class Job:
     identity: dict[str, Any]  # all that a resumed run must share with the one that it goes on from
     inherited: Mapping[str, Tensor] = field(default_factory=dict)  # weights to start from
 
-    def run(self, checkpoint: Checkpoint, overwrite: bool, runtime: Runtime, team: Team) -> Manifest:
-        with locked(checkpoint.output) if team.leads else nullcontext(), torch.random.fork_rng(devices=[]):
+    def run(self, checkpoint: Checkpoint, overwrite: bool, runtime: Runtime, context: DistributedContext) -> Manifest:
+        with locked(checkpoint.output) if context.is_main else nullcontext(), torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.manifest.config.training.seed)
             model = Model.untrained(self.manifest, self.vocabulary)
-            network, feed = model.network, Feed(self.learn, self.features, model, runtime.device)
+            network = model.network
+            feed = TrainingData(self.learn, self.features, model, runtime.device)
             assert isinstance(network, CaptionModel)
             fresh = network.load_state_dict(self.inherited, strict=False).missing_keys
-            network.place(runtime, training=True)
+            network.prepare(runtime, training=True)
             if fresh:
                 network.calibrate(feed.sample())
-                network.expect(feed.corpus())
-            if team.leads:
+                network.init_output_bias(feed.corpus())
+            if context.is_main:
                 checkpoint.claim(self.identity, overwrite)
                 self._announce(model)
-            team.wait()
-            engine, steady = Engine(model, runtime), len({row.image for row in self.held}) >= STEADY_VALIDATION
+            context.wait()
+            writer = writer_for(model, runtime)
+            steady = len({row.image for row in self.held}) >= STEADY_VALIDATION
             return fit(
-                model, feed, checkpoint, lambda: validate(engine, self.features, self.held), steady, runtime, team
+                model, feed, checkpoint, lambda: validate(writer, self.features, self.held), steady, runtime, context
             )
 
     def _announce(self, model: Model) -> None:
-        size, held = sum(each.numel() for each in model.network.parameters()) / 1e6, {row.image for row in self.held}
+        size = sum(each.numel() for each in model.network.parameters()) / 1e6
+        held = {row.image for row in self.held}
         styles = len({row.style for row in self.learn})
         log.info(
             "Training %s (%.1fM parameters) on %d captions in %s%s.",
@@ -81,13 +85,13 @@ class Job:
         )
 
 
-def validate(engine: Engine, features: Features, rows: list[Row]) -> float | None:
+def validate(writer: LocalWriter, features: Features, rows: list[Row]) -> float | None:
     """CIDEr-D, as the mean over the styles that have two photos or more."""
-    options = engine.decoding(beam=engine.manifest.config.training.validation_beam, n=1, sample=False, strength=1)
+    options = writer.decoding(beam=writer.manifest.config.training.validation_beam, n=1, sample=False, strength=1)
     references: defaultdict[str, defaultdict[str | None, list[list[str]]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         references[row.style][row.image].append(tokenise(row.caption))
-    written = {(one.style, one.image): tokenise(one.text) for one in caption_rows(engine, features, rows, options)}
+    written = {(one.style, one.image): tokenise(one.text) for one in caption_rows(writer, features, rows, options)}
     scores = [
         100 * cider_d([written[style, image] for image in photos], list(photos.values())).mean()
         for style, photos in references.items()

@@ -10,15 +10,15 @@ from statistics import fmean
 import torch
 
 from threem import progress
-from threem.bundle.manifest import Epoch, Manifest, write_manifest
-from threem.bundle.saved import Model
 from threem.errors import ModelError, TrainingError
 from threem.models.base import CaptionModel
 from threem.runtime import Runtime
-from threem.training.batches import Feed
-from threem.training.checkpoint import Checkpoint, Position
-from threem.training.stage import Worker
-from threem.training.team import Team
+from threem.store.manifest import Epoch, Manifest, write_manifest
+from threem.store.saved import Model
+from threem.training.batches import TrainingData
+from threem.training.checkpoint import Checkpoint, TrainingState
+from threem.training.distributed import DistributedContext
+from threem.training.trainer import StageTrainer
 
 log = logging.getLogger(__name__)
 
@@ -28,50 +28,60 @@ Validate = Callable[[], float | None]
 
 
 def fit(
-    model: Model, feed: Feed, checkpoint: Checkpoint, validate: Validate, steady: bool, runtime: Runtime, team: Team
+    model: Model,
+    feed: TrainingData,
+    checkpoint: Checkpoint,
+    validate: Validate,
+    steady: bool,
+    runtime: Runtime,
+    context: DistributedContext,
 ) -> Manifest:
     """Train, and keep the last stage's best epoch. Unless validation is `steady`, only its second half can be that."""
     network = model.network
     assert isinstance(network, CaptionModel)
     stages = network.stages(feed.config, feed.corpus())
-    workers = {
-        stage: Worker(network, stage, stages.count(stage), feed, runtime, team) for stage in dict.fromkeys(stages)
+    trainers = {
+        stage: StageTrainer(network, stage, stages.count(stage), feed, runtime, context)
+        for stage in dict.fromkeys(stages)
     }
-    optimisers = {stage.name: worker.optimiser for stage, worker in workers.items()}
-    total = sum(workers[stage].schedule.per_epoch for stage in stages)
+    optimisers = {stage.name: trainer.optimiser for stage, trainer in trainers.items()}
+    total = sum(trainers[stage].schedule.per_epoch for stage in stages)
     position = checkpoint.restore(network, optimisers)
-    team.wait()  # no one writes before all have read
-    if team.leads:
+    context.wait()  # no one writes before all have read
+    if context.is_main:
         _announce(position, total, checkpoint)
 
     for number in range(len(position.history), len(stages)):
-        stage, worker, epoch = stages[number], workers[stages[number]], stages[:number].count(stages[number])
-        saved_at, steps = time.monotonic(), worker.schedule.steps(epoch)
-        worker.enter()
+        stage = stages[number]
+        trainer = trainers[stages[number]]
+        epoch = stages[:number].count(stages[number])
+        saved_at = time.monotonic()
+        steps = trainer.schedule.steps(epoch)
+        trainer.enter()
         for index in range(len(position.losses), len(steps)):
-            if team.leads:
+            if context.is_main:
                 progress.report("Training", position.step, total, "step")
                 if time.monotonic() - saved_at > SAVE_EVERY and _finite(network):
                     checkpoint.save(network, optimisers, position)
                     saved_at = time.monotonic()
-            position.losses.append(worker.update(steps[index], epoch, index, position.step))
+            position.losses.append(trainer.update(steps[index], epoch, index, position.step))
             position.step += 1
             if not math.isfinite(position.losses[-1]):
                 raise _diverged(number)
         if not _finite(network.eval()):
             raise _diverged(number)
-        cider = validate() if team.leads and (stage.judged or number + 1 == len(stages)) else None
-        contested = stage.judged and epoch > (0 if steady else (worker.epochs + 1) // 2)
+        cider = validate() if context.is_main and (stage.judged or number + 1 == len(stages)) else None
+        contested = stage.judged and epoch > (0 if steady else (trainer.epochs + 1) // 2)
         _close_epoch(
             position, Epoch(epoch=number + 1, stage=stage.name, loss=fmean(position.losses), cider=cider), contested
         )
-        if team.leads:
+        if context.is_main:
             if position.best_epoch == number + 1:
                 replace(model, manifest=_manifest(model, position)).save(checkpoint.output)
             else:
                 write_manifest(checkpoint.output, _manifest(model, position))
             checkpoint.save(network, optimisers, position)
-            _log_epoch(position, len(stages), named=len(workers) > 1)
+            _log_epoch(position, len(stages), named=len(trainers) > 1)
     progress.report("Training", total, total, "step")
     return _manifest(model, position)
 
@@ -87,7 +97,7 @@ def _diverged(epoch: int) -> TrainingError:
     )
 
 
-def _close_epoch(position: Position, result: Epoch, contested: bool) -> None:
+def _close_epoch(position: TrainingState, result: Epoch, contested: bool) -> None:
     """A tie goes to the later epoch, and so does a run with nothing to validate on."""
     best = position.history[position.best_epoch - 1].cider if contested else None
     if best is None or (result.cider or 0) >= best:
@@ -96,14 +106,14 @@ def _close_epoch(position: Position, result: Epoch, contested: bool) -> None:
     position.losses = []
 
 
-def _manifest(model: Model, position: Position) -> Manifest:
+def _manifest(model: Model, position: TrainingState) -> Manifest:
     assert model.manifest.trained_on, "a model that trains has data"
     return model.manifest.but(
         trained_on=model.manifest.trained_on.but(epoch=position.best_epoch, history=position.history)
     )
 
 
-def _announce(position: Position, steps: int, checkpoint: Checkpoint) -> None:
+def _announce(position: TrainingState, steps: int, checkpoint: Checkpoint) -> None:
     if position.best_epoch:
         try:
             Model.load(checkpoint.output)
@@ -115,7 +125,7 @@ def _announce(position: Position, steps: int, checkpoint: Checkpoint) -> None:
         log.info("Resuming in epoch %d, after step %d of %d.", len(position.history) + 1, position.step, steps)
 
 
-def _log_epoch(position: Position, epochs: int, named: bool) -> None:
+def _log_epoch(position: TrainingState, epochs: int, named: bool) -> None:
     last = position.history[-1]
     stage = f" ({last.stage})" if named else ""
     cider = "" if last.cider is None else f", validation CIDEr-D {last.cider:.1f}"

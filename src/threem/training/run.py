@@ -6,24 +6,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from threem.bundle.manifest import MANIFEST, Epoch, Manifest, Style, find_model
-from threem.bundle.saved import Model
-from threem.config import VLM, Adapter, Config
+from threem.config import Config
 from threem.data import DataOptions, Dataset, Row, read_data
-from threem.dataset_features import DatasetFeatures, MadeElsewhere
-from threem.decoding.lexicons import banned_words
 from threem.errors import ConfigError, DataError, first_few
+from threem.features.dataset import DatasetFeatures, PrecomputedFeatures
+from threem.features.photo_features import Features
 from threem.files import StrPath, check_writable
-from threem.models.adapters import check_peft
-from threem.models.stepwise import check_styles
-from threem.presets import TWO_STAGES, make_config
-from threem.text.vocabulary import Habit, Vocabulary
+from threem.models.architectures import architecture_of
+from threem.models.baselines.stepwise import check_styles
+from threem.presets import make_config
+from threem.pretrained.smolvlm import open_smolvlm
+from threem.store.manifest import MANIFEST, Epoch, Manifest, Style, find_model
+from threem.store.saved import Model
+from threem.text.vocabulary import Habit
+from threem.text.words import banned_words
 from threem.training.checkpoint import Checkpoint
+from threem.training.distributed import DistributedContext, joined
 from threem.training.from_words import WordFeatures
 from threem.training.job import Job, as_written, by_style, provenance, word_limit
-from threem.training.team import Team, joined
-from threem.vision.features import Features
-from threem.vision.smolvlm import open_describer
 
 log = logging.getLogger(__name__)
 
@@ -61,51 +61,57 @@ def train(
     checkpoint = Checkpoint(Path(output))
     source = checkpoint.source(find_model(start_from)) if start_from else None
     like = source.manifest.config if source else None
-    if like and like.prompted:
+    if source and not source.manifest.architecture.trainable:
         raise ConfigError(f"train cannot start from {start_from}. threem teach adds a style to it, or refines one.")
     chosen = make_config(arch, preset, config, settings, features_elsewhere=bool(features), like=like)
     chosen = chosen.but(training=chosen.training.but(epochs=epochs, seed=seed))
-    own_stage = chosen.arch in TWO_STAGES and chosen.training.style_epochs
+    architecture = architecture_of(chosen)
+    own_stage = architecture.has_style_stage and chosen.training.style_epochs
     if not (chosen.training.epochs or (start_from and (own_stage or chosen.training.self_critical_epochs))):
         raise ConfigError("training.epochs can be 0 only for the later stages of a model given by --start-from.")
     banned_words(chosen.decoding.ban)
     check_writable(checkpoint.output / MANIFEST, overwrite=True)
     dataset = read_data(data, DataOptions(images, columns or {}, style, encoding)).announced()
     learn, held = _rows_to_use(dataset, chosen)
-    if chosen.arch in TWO_STAGES:
+    if architecture.has_style_stage:
         check_styles(chosen.arch, sorted({row.style for row in learn}))
     if source:
         _check_alike(chosen.flat(), source.manifest.config.flat())
     identity = {"captions": dataset.fingerprint(), "source model": source and source.fingerprint()}
 
-    with joined(device, precision) as (team, runtime):
+    with joined(device, precision) as (context, runtime):
         store: Features
-        if chosen.arch == VLM and (chosen.model.from_words or not any(row.image for row in learn)):
-            pinned = chosen.features.but(describer_revision=open_describer(chosen.features).revision)
+        if architecture.learns_from_text and (chosen.model.from_words or not any(row.image for row in learn)):
+            pinned = chosen.features.but(describer_revision=open_smolvlm(chosen.features).revision)
             chosen = chosen.but(features=pinned, model=chosen.model.but(from_words=True))
             store = WordFeatures(learn, chosen)
-            learn, held, skipped = store.rows, [], []
+            learn = store.rows
+            held = []
+            skipped = []
         else:
-            if chosen.arch == VLM:
-                check_peft()
-            store = DatasetFeatures(dataset, learn + held, chosen, runtime, MadeElsewhere(features, dense_captions))
+            store = DatasetFeatures(
+                dataset, learn + held, chosen, runtime, PrecomputedFeatures(features, dense_captions)
+            )
             checkpoint.check(store.config.flat() | identity, overwrite)  # before the long work
-            prepare(store, team)
-            learn, held = store.usable(learn), store.usable(held)
-            chosen, skipped, identity["photos"] = store.config, store.skipped, store.fingerprint()
+            prepare(store, context)
+            learn = store.usable(learn)
+            held = store.usable(held)
+            chosen = store.config
+            skipped = store.skipped
+            identity["photos"] = store.fingerprint()
         if not learn:
             raise DataError("None of the training photos could be read.")
         job = _new_job(dataset, chosen, learn, held, store, chosen.flat() | identity)
-        done = (_inheriting(job, source) if source else job).run(checkpoint, overwrite, runtime, team).trained_on
+        done = (_inheriting(job, source) if source else job).run(checkpoint, overwrite, runtime, context).trained_on
     assert done
     return TrainingResult(checkpoint.output, done.epoch, done.history, tuple(skipped))
 
 
-def prepare(store: DatasetFeatures, team: Team) -> None:
+def prepare(store: DatasetFeatures, context: DistributedContext) -> None:
     """Processes first extract a share each, and then find the rest cached."""
-    if team.size > 1:
-        store.prepare(share=slice(team.rank, None, team.size))
-        team.wait()
+    if context.size > 1:
+        store.prepare(share=slice(context.rank, None, context.size))
+        context.wait()
     store.prepare()
 
 
@@ -122,31 +128,26 @@ def _rows_to_use(dataset: Dataset, config: Config) -> tuple[list[Row], list[Row]
 def _new_job(
     dataset: Dataset, config: Config, learn: list[Row], held: list[Row], store: Features, identity: dict[str, Any]
 ) -> Job:
-    base = open_describer(config.features) if config.arch == VLM else None
-    if base:
+    network = architecture_of(config).network_class
+    if network.copies_spelling:
         learn = as_written(learn)
-    text, sample = config.text, store[learn[0].image]
-    captions, styled = [row.caption for row in learn], by_style(learn)
-    vocabulary = base.subwords if base else Vocabulary.build(captions, text.min_count, text.coverage)
-    if not (base or vocabulary.words):
-        raise DataError(f"No word occurs {text.min_count} times in the training captions. Lower text.min_count.")
+    captions = [row.caption for row in learn]
+    styled = by_style(learn)
     names = [name for name in dataset.styles if name in styled]
+    vocabulary = network.build_vocabulary(config, captions)
+    max_words = config.text.max_words or word_limit(captions, vocabulary)
+    pooled_width, grid_width = network.feature_widths(config, store[learn[0].image])
+    scene_words = store.usual if isinstance(store, WordFeatures) else 0
     manifest = Manifest(
-        config=config.but(text=text.but(max_words=text.max_words or word_limit(captions, vocabulary))),
+        config=config.but(text=config.text.but(max_words=max_words)),
         styles=tuple(Style(name=name, captions=len(styled[name]), habit=Habit.of(styled[name])) for name in names),
         default_styles=tuple(name for name in dataset.default_styles if name in names),
-        pooled_width=base.width if base else len(sample.pooled),
-        grid_width=base.width if base else sample.grid.shape[1],
+        adapters=tuple(network.first_adapters(config, names, scene_words)),
+        pooled_width=pooled_width,
+        grid_width=grid_width,
         trained_on=provenance(dataset, learn, with_photos=not config.model.from_words),
-        terms=(*([base.terms] if base else []), *([dataset.terms] if dataset.terms else [])),
+        terms=(*network.terms(config), *([dataset.terms] if dataset.terms else [])),
     )
-    if base:
-        words = store.usual if isinstance(store, WordFeatures) else 0
-        unnamed = manifest.neutral == len(names) and len(names) > 1
-        adapter = Adapter(
-            styles=tuple(names), neutral=unnamed, rank=config.model.rank, shared=not words, scene_words=words
-        )
-        manifest = manifest.but(adapters=[adapter])
     return Job(manifest, vocabulary, learn, [row for row in held if row.style in styled], store, identity)
 
 

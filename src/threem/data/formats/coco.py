@@ -6,7 +6,7 @@ import re
 from threem.data.records import Dataset, Row
 from threem.data.source import Source, text_of
 from threem.errors import first_few
-from threem.vision.photos import is_photo_name
+from threem.photos.loading import is_photo_name
 
 
 def coco_id(image: str) -> int | str:
@@ -28,13 +28,15 @@ def read_file(source: Source) -> Dataset | None:
     if not (isinstance(source.json, dict) and "annotations" in source.json):
         return None
     images = {text_of(image["id"]): image for image in source.json.get("images", [])}
-    rows, unlisted = [], []
+    rows = []
+    unlisted = []
     for annotation in source.json["annotations"]:
         key = text_of(annotation["image_id"])
         if images and key not in images:
             unlisted.append(key)
         image = images.get(key, {})
-        name, split = text_of(image.get("file_name")) or key, text_of(image.get("split"))
+        name = text_of(image.get("file_name")) or key
+        split = text_of(image.get("split"))
         style = text_of(annotation.get("style") or annotation.get("personality"))
         rows.append(Row(name, text_of(annotation["caption"]), style, split, _own_id(annotation["image_id"])))
     if unlisted:

@@ -11,7 +11,8 @@ def read_conversations(source: Source) -> Dataset | None:
     entries = source.json if isinstance(source.json, list) else [source.json]
     if not (entries and isinstance(entries[0], dict) and "conversations" in entries[0]):
         return None
-    rows, later = [], 0
+    rows = []
+    later = 0
     for entry in entries:
         answers = [text_of(turn["value"]) for turn in entry["conversations"] if turn["from"] in ANSWERERS]
         rows.append(Row(text_of(entry["image"]), answers[0] if answers else ""))

@@ -40,7 +40,8 @@ def read_file(source: Source) -> Dataset | None:
     rows = []
     for number, line in enumerate(source.lines[start:], start + 1):
         if match := _LINE.match(line):
-            image, caption = match["image"], match["caption"].rstrip()
+            image = match["image"]
+            caption = match["caption"].rstrip()
             if _QUOTED.fullmatch(caption):  # a spreadsheet saved it; Flickr8k's own quotes have a space inside
                 caption = caption[1:-1].replace('""', '"')
             rows.append(Row(image, caption, split=splits.get(image, "")))

@@ -26,7 +26,8 @@ def read_folder(source: Source) -> Dataset | None:
     files = files_named(source.path, tuple(STYLES), depth=3)
     if not files:
         return None
-    rows, folders = _styled(source, files), _folders(source.path)
+    rows = _styled(source, files)
+    folders = _folders(source.path)
     factual = next(filter(None, (flickr8k.find_captions(source.open(folder)) for folder in folders)), None)
     if factual:
         splits = {row.image: row.split for row in rows}
@@ -62,7 +63,8 @@ def _styled(source: Source, files: list[Path]) -> list[Row]:
     rows: list[Row] = []
     splits: dict[str, str] = {}
     for file in files:
-        names, lines = _names(source.open(file.with_name("train.p"))), _lines(source.open(file))
+        names = _names(source.open(file.with_name("train.p")))
+        lines = _lines(source.open(file))
         if len(names) != len(lines):
             raise source.open(file).error(f"it has {len(lines):,} captions, but train.p lists {len(names):,} photos.")
         if not splits and len(names) == len(PUBLIC_SPLITS):

@@ -15,7 +15,8 @@ def read_folder(source: Source) -> Dataset | None:
         raise source.error("it has both metadata.jsonl and metadata.csv in one folder. Name the one to read.")
     rows = []
     for file in files:
-        part, folder = source.open(file), file.parent.relative_to(source.path).as_posix()
+        part = source.open(file)
+        folder = file.parent.relative_to(source.path).as_posix()
         found = table.read_json(part) or table.read_delimited(part)
         for row in found.rows if found else []:
             rows.append(row._replace(image=posixpath.join(folder, row.image.replace("\\", "/"))))

@@ -13,7 +13,8 @@ def read_file(source: Source) -> Dataset | None:
     images = source.json.get("images") if isinstance(source.json, dict) else None
     if not (isinstance(images, list) and images and isinstance(images[0], dict) and "sentences" in images[0]):
         return None
-    rows, senticap = [], False
+    rows = []
+    senticap = False
     for entry in images:
         hashed = text_of(entry.get("image_hash"))
         name = text_of(entry.get("filename")) or (f"{hashed}.jpg" if hashed else entry["filename"])
@@ -25,7 +26,8 @@ def read_file(source: Source) -> Dataset | None:
             style = text_of(entry.get("personality"))
             if isinstance(sentence, dict):
                 if "sentiment" in sentence:
-                    style, senticap = SENTIMENTS[int(sentence["sentiment"])], True
+                    style = SENTIMENTS[int(sentence["sentiment"])]
+                    senticap = True
                 sentence = sentence["raw"] if "raw" in sentence else " ".join(sentence["tokens"])
             rows.append(Row(image, text_of(sentence), style, text_of(entry.get("split")), image_id))
     if senticap:

@@ -35,9 +35,12 @@ def read_file(source: Source) -> Dataset | None:
     first = records[0] if isinstance(records, list) and records else None
     if not (isinstance(first, dict) and {"image_hash", "personality", "comment"} <= first.keys()):
         return None
-    split, rows, dropped = SPLIT_NAMES.get(source.path.stem.lower(), ""), [], 0
+    split = SPLIT_NAMES.get(source.path.stem.lower(), "")
+    rows = []
+    dropped = 0
     for record in records:
-        image, trait = text_of(record["image_hash"]), text_of(record["personality"])
+        image = text_of(record["image_hash"])
+        trait = text_of(record["personality"])
         # `candidates` and `500_candidates` are options for retrieval, not references.
         for comment in map(text_of, [record["comment"], *(record.get("additional_comments") or [])]):
             if comment.strip() in NOT_CAPTIONS:

@@ -8,7 +8,7 @@ from pathlib import Path
 from threem.data.records import SPLIT_NAMES, Dataset, Row, split_folders
 from threem.data.source import Source, visible
 from threem.errors import first_few
-from threem.vision.photos import is_photo_name, photos_under
+from threem.photos.loading import is_photo_name, photos_under
 
 NO_STYLE = ("images", "imgs", "img", "photos", "pictures")  # folder names that name no voice
 _REPEATS = re.compile(r"^\d{1,3}_(?=\D)")  # kohya's folders start with how often to repeat them: 30_calm
@@ -20,7 +20,10 @@ def read_folder(source: Source) -> Dataset | None:
         folders[photo.parent].append(photo)
     splits = split_folders(photos[0].relative_to(source.path).as_posix() for photos in folders.values())
     joined = []
-    rows, bare, shared, orphans = [], [], [], list[str]()
+    rows = []
+    bare = []
+    shared = []
+    orphans = list[str]()
     for folder, photos in folders.items():
         stems = Counter(photo.stem for photo in photos)
         sidecars = _sidecars(folder, set(stems))
@@ -63,6 +66,7 @@ def _sidecars(folder: Path, stems: set[str]) -> dict[str, list[tuple[Path, str]]
         if file.suffix.lower() in (".txt", ".caption"):
             owner, _, style = file.stem.rpartition(".")
             if file.stem in stems or is_photo_name(file.stem) or not style[:1].isalpha():
-                owner, style = file.stem, ""
+                owner = file.stem
+                style = ""
             found[owner].append((file, style))
     return found

@@ -15,7 +15,7 @@ from threem.data.formats.columns import ID_NAMES, candidates, find_columns, plai
 from threem.data.records import Dataset, Row
 from threem.data.source import Source, text_of
 from threem.errors import DataError, SetupError
-from threem.vision.photos import PHOTO_NAME
+from threem.photos.loading import PHOTO_NAME
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # rows; a title and notes may stand above it
@@ -74,7 +74,8 @@ def _sheet_lines(source: Source, sheet: Any) -> list[Any]:
     from openpyxl.utils.escape import unescape  # Excel writes a carriage return as _x000D_
 
     sheet.reset_dimensions()
-    lines, cells = [], 0
+    lines = []
+    cells = 0
     for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
         if (cells := cells + len(row)) > MAX_CELLS:
             raise source.error(f"the sheet {sheet.title} is over the limit of {MAX_CELLS:,} cells.")
@@ -108,7 +109,8 @@ def _split(source: Source, separator: str, quoting: Any) -> Iterator[tuple[int, 
     text = io.StringIO(source.text, newline="")
     if quoting == csv.QUOTE_MINIMAL:  # padding after a closing quote is harmless, yet a strict reader refuses it
         text = io.StringIO(re.sub(rf'(?<!")" +(?=[\r\n]|\Z|{re.escape(separator)} *")', '"', source.text), newline="")
-    reader, number = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True), 1
+    reader = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    number = 1
     try:
         for cells in reader:
             yield number, cells
@@ -177,7 +179,8 @@ def _listed(cell: Any) -> list[Any]:
 def _rows(source: Source, headers: list[str], lines: Lines, unit: str) -> list[Row]:
     columns = find_columns(source, headers)
     ids = [place for place, header in enumerate(headers) if plain_name(header) in ID_NAMES]
-    rows, photoless = [], []
+    rows = []
+    photoless = []
     for number, cells in lines:
         if any(text_of(cell).strip() for cell in cells[len(headers) :]):
             raise source.error(

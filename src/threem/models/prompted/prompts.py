@@ -10,8 +10,8 @@ Each prompt ends in a colon, which the search feeds as its start token. So the t
 
 import re
 
+from threem.pretrained.smolvlm import END_OF_TURN, IMAGE_CLOSE, IMAGE_OPEN, SmolVLM
 from threem.text.styles import fold_style
-from threem.vision.smolvlm import END_OF_TURN, IMAGE_CLOSE, IMAGE_OPEN, SmolVLM
 
 STYLES = (
     "factual",
@@ -50,6 +50,10 @@ class Prompts:
             tokens += self._ours(f"({words} words)")
         name = plain_voice(voice)
         return tokens + self.encode(name if name in STYLES else f"In the voice of {name}")
+
+    def adapt(self, line: str) -> list[int]:
+        """What follows the scene, to ask for another photo's caption, changed just enough to suit this one."""
+        return self._ours("\nOld post:") + self.encode(line) + self._ours("\nFor this photo")
 
     def guess_scene(self, caption: str) -> list[int]:
         """The other way round: it asks for the scene of a caption that comes without its photo."""

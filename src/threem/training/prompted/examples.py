@@ -21,6 +21,7 @@ class Written(Record):
     style: str
     caption: str
     note: str = ""
+    adapted_from: str = ""  # another photo's caption, which this one follows
     postable: bool | None = None  # a reader's label, where the model itself wrote the caption
 
 
@@ -29,7 +30,6 @@ class Example(Record):
 
     image: str | None = None
     scene: str
-    learn_scene: bool = True  # False: the model itself wrote the scene
     captions: tuple[Written, ...] = ()
 
 
@@ -47,7 +47,7 @@ def make_steps(
             if rng.random() < GUESS_SHARE:
                 packs.append(Pack(prompts.guess_scene(rng.choice(voiced).caption), scene))
         opening = image_tokens[example.image] if example.image else prompts.no_photo
-        packs.append(Pack(opening, scene, tuple(branches), learn_scene=bool(example.image) and example.learn_scene))
+        packs.append(Pack(opening, scene, tuple(branches), learn_scene=bool(example.image)))
     rng.shuffle(packs)
     steps: list[list[Pack]] = [[]]
     for pack in packs:
@@ -58,11 +58,14 @@ def make_steps(
 
 
 def _voiced(example: Example) -> list[Written]:
-    return [one for one in example.captions if one.postable is None and one.style not in (*LITERAL, "title")]
+    written = [one for one in example.captions if one.postable is None and not one.adapted_from]
+    return [one for one in written if one.style not in (*LITERAL, "title")]
 
 
 def _branch(written: Written, prompts: Prompts, rng: random.Random) -> Branch:
     caption = prompts.encode(written.caption)
+    if written.adapted_from:
+        return Branch(prompts.adapt(written.adapted_from), caption)
     if written.postable is not None:
         return Branch(prompts.request(written.style, written.note), caption, written.postable, written.postable)
     words = len(written.caption.split())
@@ -77,7 +80,8 @@ def _mismatches(own: list[Written], others: list[Written], prompts: Prompts, rng
     first = rng.choice(own)
     described = [one for one in others if one.style not in STYLES and one.style != first.style]
     if described and rng.random() < 0.5:
-        voice, caption = rng.choice(described).style, first
+        voice = rng.choice(described).style
+        caption = first
     elif others and others != own:
         caption = rng.choice(others)
         voice = caption.style

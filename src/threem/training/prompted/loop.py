@@ -10,16 +10,16 @@ from statistics import fmean
 import torch
 
 from threem import progress
-from threem.bundle.manifest import Epoch
-from threem.bundle.saved import Model
 from threem.errors import TrainingError
 from threem.models.prompted.network import PromptedModel
 from threem.runtime import Runtime
+from threem.store.manifest import Epoch
+from threem.store.saved import Model
 from threem.training import loop
 from threem.training.checkpoint import Checkpoint
 from threem.training.prompted.loss import losses
 from threem.training.prompted.packing import Pack
-from threem.training.stage import rate_share
+from threem.training.trainer import lr_scale
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,8 @@ def fit(
 
     `stop_at` ends it at that step, part-way through its schedule.
     """
-    network, config = model.network, model.manifest.config.training
+    network = model.network
+    config = model.manifest.config.training
     assert isinstance(network, PromptedModel)
     trained = list(network.adapter(-1).parameters())
     if len(network.adapters) == 1:
@@ -63,7 +64,7 @@ def fit(
                 raise TrainingError("The loss stopped being finite. Try a lower training.learning_rate.")
             if config.clip_value:
                 torch.nn.utils.clip_grad_value_(trained, config.clip_value)
-            share = rate_share(config, position.step, len(steps), len(epochs))
+            share = lr_scale(config, position.step, len(steps), len(epochs))
             optimiser.param_groups[0]["lr"] = config.learning_rate * share
             optimiser.step()
             position.losses.append(loss)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, linear, scaled_dot_product_attention
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, scaled_dot_product_attention
 
 from threem.models.prompted.network import PromptedModel
 from threem.training.prompted.packing import IGNORED, Pack, Packed, as_tensors
@@ -27,13 +27,12 @@ def hidden_states(model: PromptedModel, packed: Sequence[Packed]) -> Tensor:
     """(tokens, width). The packs share every matrix product, and each has its own attention."""
     sizes = [len(one.inputs) for one in packed]
     in_caption = torch.cat([one.in_caption for one in packed])[:, None]
-    only_shared = len(model.adapters) == 1
-    # A voice that is refined keeps its earlier adapters. The shared one is merged already, unless it is what trains.
-    newest = model.plan.adapters[-1]
-    acting = [
-        model.adapter(at)
-        for at, adapter in enumerate(model.plan.adapters)
-        if only_shared or (not adapter.shared and adapter.styles == newest.styles)
+    # A voice that is refined keeps its earlier adapters. The shared one is part of the language model already.
+    newest = model.spec.adapters[-1]
+    taught = [
+        model.adapter(index)
+        for index, adapter in enumerate(model.spec.adapters)
+        if not adapter.shared and adapter.styles == newest.styles
     ]
 
     def attend(_: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -43,12 +42,9 @@ def hidden_states(model: PromptedModel, packed: Sequence[Packed]) -> Tensor:
             [scaled_dot_product_attention(q, k, v, one.visible, enable_gqa=True) for q, k, v, one in parts], 2
         )
 
-    def lora(layer: int, name: str, given: Tensor, output: Tensor) -> Tensor:
-        for adapter in acting:
-            low = linear(given[0], adapter.down[f"{layer}_{name}"])
-            output = torch.addmm(output[0], low if only_shared else low * in_caption, adapter.up[f"{layer}_{name}"].T)[
-                None
-            ]
+    def lora(layer: int, name: str, x: Tensor, output: Tensor) -> Tensor:
+        for adapter in taught:
+            output = adapter(layer, name, x, output, in_caption)
         return output
 
     inputs = torch.cat([one.inputs for one in packed])

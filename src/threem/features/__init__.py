@@ -1,0 +1,1 @@
+"""What a model reads of a photo, and its cache."""

@@ -1,0 +1,72 @@
+"""What the architectures on a pretrained base share. Their own weights are LoRA adapters.
+
+A *shared* adapter changes the whole language model. Only the first can be shared. Any other acts on the captions of its
+own styles alone, so adding one cannot change another style.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import nn
+
+from threem.config import Config
+from threem.features.photo_features import PhotoFeatures
+from threem.models.base import ModelSpec, Network
+from threem.models.layers.lora import LoraAdapter
+from threem.pretrained.llama import Llama
+from threem.pretrained.smolvlm import END_OF_TURN, open_smolvlm
+from threem.runtime import Runtime
+from threem.text.subwords import Subwords
+from threem.text.vocabulary import END
+
+
+class AdaptedNetwork(Network):
+    copies_spelling = True
+    language: Llama  # from `prepare` on
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self.base = open_smolvlm(spec.config.features)
+        self.adapters = nn.ModuleList()
+
+    @classmethod
+    def load_vocabulary(cls, config: Config, words: Any) -> Subwords:
+        return open_smolvlm(config.features).subwords
+
+    @classmethod
+    def build_vocabulary(cls, config: Config, captions: Sequence[str]) -> Subwords:
+        return open_smolvlm(config.features).subwords
+
+    @classmethod
+    def feature_widths(cls, config: Config, sample: PhotoFeatures) -> tuple[int, int]:
+        width = open_smolvlm(config.features).width
+        return width, width
+
+    @classmethod
+    def terms(cls, config: Config) -> tuple[str, ...]:
+        return (open_smolvlm(config.features).terms,)
+
+    def adapter(self, index: int) -> LoraAdapter:
+        adapter = self.adapters[index]
+        assert isinstance(adapter, LoraAdapter)
+        return adapter
+
+    @property
+    def shared_adapter(self) -> LoraAdapter | None:
+        return self.adapter(0) if self.spec.adapters and self.spec.adapters[0].shared else None
+
+    def load_language_model(self, runtime: Runtime, *, training: bool, int8: bool) -> None:
+        """The shared adapter is merged in, unless it is the one that trains."""
+        language = self.base.language()
+        # The base ends a turn with a token of its own. Swapping the two rows makes it END, as in every other model.
+        [end_of_turn] = self.base.ids(END_OF_TURN)
+        language.head.weight.data[[END, end_of_turn]] = language.head.weight.data[[end_of_turn, END]]
+        language.keep_fp32 = ("head",)  # in int8, it would be most of the gradient's error
+        shared = self.shared_adapter
+        if shared is not None and training and len(self.adapters) == 1:
+            language.unmerged_lora = shared.forward
+        elif shared is not None:
+            shared.merge_into(language, runtime.dtype)
+        self.to(runtime.device)
+        runtime.freeze_and_pack(language, int8=int8)
+        vars(self)["language"] = language  # not a submodule, so neither saved nor trained

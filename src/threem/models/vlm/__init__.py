@@ -1,0 +1,1 @@
+"""A pretrained vision-language model with 3M's style input."""

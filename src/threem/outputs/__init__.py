@@ -1,0 +1,1 @@
+"""Captions into files: a module for each destination."""

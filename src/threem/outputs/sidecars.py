@@ -1,0 +1,63 @@
+"""Captions as text files beside their photos."""
+
+import logging
+import re
+from collections import Counter
+from pathlib import Path
+
+from threem.errors import InputError, first_few
+from threem.files import check_writable, write_file
+from threem.outputs.formats import Records
+from threem.photos.loading import is_photo_name
+
+log = logging.getLogger(__name__)
+
+
+class Sidecars:
+    """`beach.txt` for one style, and `beach.STYLE.txt` for several. One that exists is kept."""
+
+    def __init__(self, styles: list[str], overwrite: bool) -> None:
+        self._styles = styles
+        self._overwrite = overwrite
+        self._stems: Counter[Path] = Counter()
+        tags = Counter(_tag(style).casefold() for style in styles)
+        if alike := [style for style in styles if tags[_tag(style).casefold()] > 1]:
+            raise InputError(f"The sidecars of {first_few(alike)} would have the same name. Ask for one at a time.")
+
+    def pending(self, photos: list[str]) -> list[str]:
+        self._stems = Counter(
+            path.with_suffix("")
+            for folder in {Path(photo).parent for photo in photos}
+            for path in folder.iterdir()
+            if is_photo_name(path.name)
+        )
+        todo = dict.fromkeys(one for one in photos if any(self._is_free(self._path(one, s)) for s in self._styles))
+        if kept := [photo for photo in photos if photo not in todo]:
+            log.warning(
+                "%d photos keep the sidecars they have; --overwrite replaces them: %s.", len(kept), first_few(kept)
+            )
+        for photo in {Path(photo).parent: photo for photo in todo}.values():
+            check_writable(self._path(photo, self._styles[0]), overwrite=True)
+        return list(todo)
+
+    def write(self, records: Records) -> None:
+        for style in self._styles:
+            if self._is_free(path := self._path(records[0]["image"], style)):
+                write_file(path, "".join(f"{record['caption']}\n" for record in records if record["style"] == style))
+
+    def close(self, empty: bool) -> None:
+        pass
+
+    def _is_free(self, path: Path) -> bool:
+        return self._overwrite or not (path.exists() or path.is_symlink())
+
+    def _path(self, photo: str, style: str) -> Path:
+        """`a.jpg` and `a.png` would share a sidecar, so each keeps its extension: `a.jpg.txt`."""
+        stem = Path(photo).with_suffix("")
+        name = Path(photo).name if self._stems[stem] > 1 else stem.name
+        tag = f".{_tag(style)}" if len(self._styles) > 1 else ""
+        return stem.with_name(f"{name}{tag}.txt")
+
+
+def _tag(style: str) -> str:
+    return re.sub(r'[\x00-\x1f/\\:*?"<>|.]', "_", style)

@@ -1,0 +1,240 @@
+"""SmolVLM's language model, written so that any number of rows read one photo's keys and values in place.
+
+A test holds it equal to the one in transformers, which copies those for every style and beam.
+Shapes: P prefixes, R rows, T new tokens, N prefix tokens, K key heads, G query heads to a key head, D head size.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import pad, rms_norm, scaled_dot_product_attention, silu
+
+from threem.runtime.onednn import frozen_linear
+
+PROJECTIONS = ("qkv", "out", "gate_up", "down")
+# cuDNN's kernel is compiled anew for each shape, and no two batches of captions have the same one.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+KeysValues = tuple[Tensor, Tensor]  # one layer's keys and values, (P or R, K, tokens, D) each
+AttentionFn = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+LoraFn = Callable[[int, str, Tensor, Tensor], Tensor]  # a layer, a projection's name, its input and its output
+
+
+@dataclass(frozen=True)
+class PrefixKVCache:
+    """What the model has read before a caption starts. A short prefix is padded at its end."""
+
+    pairs: list[KeysValues]
+    lengths: Tensor  # (P,)
+
+    def to(self, dtype: torch.dtype) -> Self:
+        return replace(self, pairs=[(keys.to(dtype), values.to(dtype)) for keys, values in self.pairs])
+
+    def select(self, which: Tensor) -> Self:
+        return type(self)([(keys[which], values[which]) for keys, values in self.pairs], self.lengths[which])
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self], size: int = 0) -> Self:
+        """Padded to the longest, and at least to `size`."""
+        parts = list(parts)
+        size = max(size, *(part.pairs[0][0].shape[2] for part in parts))
+
+        def join(layer: int, half: int) -> Tensor:
+            tensors = (part.pairs[layer][half] for part in parts)
+            return torch.cat(
+                [pad(one, (0, 0, 0, size - one.shape[2])) if one.shape[2] < size else one for one in tensors]
+            )
+
+        pairs = [(join(layer, 0), join(layer, 1)) for layer in range(len(parts[0].pairs))]
+        return cls(pairs, torch.cat([part.lengths for part in parts]))
+
+
+@dataclass(frozen=True)
+class RotaryEmbedding:
+    cos: Tensor  # (R, 1, T, D)
+    sin: Tensor  # the same, with its first half negated
+
+    @classmethod
+    def at(cls, positions: Tensor, head_size: int, theta: float) -> Self:
+        wavelengths = theta ** (torch.arange(0, head_size, 2, device=positions.device) / head_size)
+        angles = positions[:, None, :, None] / wavelengths
+        return cls(angles.cos().repeat(1, 1, 1, 2), torch.cat([-angles.sin(), angles.sin()], -1))
+
+    def __call__(self, heads: Tensor) -> Tensor:
+        halves_swapped = heads.roll(heads.shape[-1] // 2, -1)
+        return torch.addcmul(heads * self.cos, halves_swapped, self.sin).to(heads.dtype)
+
+
+class Layer(nn.Module):
+    keep_fp32 = ("down",)  # its input has the largest outliers: in int8, it would triple the error
+
+    def __init__(self, weights: Mapping[str, Tensor], at: str) -> None:
+        super().__init__()
+
+        def linear(*names: str) -> nn.Linear:
+            return frozen_linear(torch.cat([weights[f"{at}.{name}_proj.weight"] for name in names]))
+
+        self.qkv = linear("self_attn.q", "self_attn.k", "self_attn.v")
+        self.out = linear("self_attn.o")
+        self.gate_up = linear("mlp.gate", "mlp.up")
+        self.down = linear("mlp.down")
+        self.register_buffer("first_norm", weights[f"{at}.input_layernorm.weight"].float())
+        self.register_buffer("second_norm", weights[f"{at}.post_attention_layernorm.weight"].float())
+
+
+class Llama(nn.Module):
+    keep_fp32: tuple[str, ...] = ()
+    embeddings: Tensor
+    unmerged_lora: LoraFn | None = None  # an adapter that acts on everything, while it trains
+
+    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        at = "model.text_model"
+        self.width: int = config["hidden_size"]
+        self.heads: int = config.get("num_attention_heads", 32)
+        self.key_heads: int = config.get("num_key_value_heads") or self.heads
+        self.head_size: int = config.get("head_dim") or self.width // self.heads
+        self.epsilon: float = config.get("rms_norm_eps", 1e-6)
+        self.theta: float = (config.get("rope_parameters") or config).get("rope_theta", 10_000)
+        self.layers = nn.ModuleList(Layer(weights, f"{at}.layers.{n}") for n in range(config["num_hidden_layers"]))
+        self.register_buffer("embeddings", weights[f"{at}.embed_tokens.weight"].clone())
+        self.register_buffer("norm", weights[f"{at}.norm.weight"].float())
+        self.head = frozen_linear(weights.get("lm_head.weight", self.embeddings).clone())
+
+    @staticmethod
+    def shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, int]]:
+        """Each projection's outputs and inputs."""
+        width = config["hidden_size"]
+        inner = config["intermediate_size"]
+        heads = config.get("num_attention_heads", 32)
+        size = config.get("head_dim") or width // heads
+        all_heads = heads + 2 * config.get("num_key_value_heads", heads)
+        sizes = [(all_heads * size, width), (width, heads * size), (2 * inner, width), (width, inner)]
+        return dict(zip(PROJECTIONS, sizes, strict=True))
+
+    def embed(self, tokens: Tensor | Sequence[int] | Sequence[Sequence[int]]) -> Tensor:
+        return self.embeddings[torch.as_tensor(tokens, device=self.embeddings.device)].float()
+
+    def prefill(self, inputs: Tensor, lengths: Tensor | None = None) -> PrefixKVCache:
+        """`inputs` is (P, N, width), of which each prefix fills its length."""
+        pairs: list[KeysValues] = []
+        count, size = inputs.shape[:2]
+        places = torch.arange(size, device=inputs.device)
+        causal = (places <= places[:, None]).repeat(self.heads // self.key_heads, 1)
+
+        def attend(_: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            pairs.append((keys, values.contiguous()))
+            return scaled_dot_product_attention(queries, keys, values, causal)
+
+        self(inputs, places[None], attend)
+        return PrefixKVCache(pairs, places.new_full((count,), size) if lengths is None else lengths)
+
+    def forward(self, x: Tensor, positions: Tensor, attend: AttentionFn, lora: LoraFn | None = None) -> Tensor:
+        """The last hidden states of `x` (R, T, width). `attend` gets queries as (R, K, G x T, D)."""
+        rows, steps, _ = x.shape
+        rotary = RotaryEmbedding.at(positions, self.head_size, self.theta)
+
+        def project(index: int, name: str, inputs: Tensor) -> Tensor:
+            output: Tensor = getattr(self.layers[index], name)(inputs)
+            for change in (self.unmerged_lora, lora):
+                if change:
+                    output = change(index, name, inputs, output)
+            return output
+
+        with sdpa_kernel(KERNELS):
+            for index, layer in enumerate(self.layers):
+                qkv = project(index, "qkv", self._norm(x, layer.first_norm))
+                qkv = qkv.view(rows, steps, -1, self.head_size).transpose(1, 2)  # (R, all heads, T, D)
+                queries_and_keys, values = qkv.split([self.heads + self.key_heads, self.key_heads], 1)
+                queries, keys = rotary(queries_and_keys).split([self.heads, self.key_heads], 1)
+                queries = queries.reshape(rows, self.key_heads, -1, self.head_size)  # (R, K, G x T, D)
+
+                attended = attend(index, queries, keys.contiguous(), values)
+                attended = attended.reshape(rows, self.heads, steps, self.head_size)
+                attended = attended.transpose(1, 2).flatten(2)  # (R, T, heads x D)
+                x = x + project(index, "out", attended)
+
+                gate, up = project(index, "gate_up", self._norm(x, layer.second_norm)).chunk(2, -1)
+                x = x + project(index, "down", silu(gate) * up)
+        return self._norm(x, self.norm)
+
+    def _norm(self, x: Tensor, weight: Any) -> Tensor:
+        return rms_norm(x, (self.width,), weight, self.epsilon)
+
+
+@dataclass(frozen=True)
+class DecodeCache:
+    """Some texts under way, each after one of the prefixes. It is never changed in place."""
+
+    model: Llama
+    prefixes: PrefixKVCache
+    prefix: Tensor  # (R,)
+    own: tuple[KeysValues, ...] = ()
+    order: Tensor | None = None  # these rows' places in `own`, which is reordered only when it grows anyway
+
+    def extend(self, inputs: Tensor, lora: LoraFn | None = None) -> tuple[Tensor, "DecodeCache"]:
+        """Read `inputs` (R, T, width). Give their hidden states, and the rows after them."""
+        steps = inputs.shape[1]
+        done = self.own[0][0].shape[2] if self.own else 0
+        lengths = self.prefixes.lengths[self.prefix]
+        places = torch.arange(done + steps, device=inputs.device)
+        present = torch.arange(self.prefixes.pairs[0][0].shape[2], device=inputs.device) < lengths[:, None]
+        causal = (places <= places[done:, None]).expand(len(inputs), -1, -1)
+        visible = torch.cat([present[:, None].expand(-1, steps, -1), causal], 2)
+        visible = visible.repeat(1, self.model.heads // self.model.key_heads, 1)[:, None]  # (R, 1, G x T, N + tokens)
+        # On a GPU, and in training, a few large kernels beat sparing the copies.
+        in_place = inputs.device.type == "cpu" and not torch.is_grad_enabled()
+        look = partial(self._attend_in_place if in_place else self._attend_to_copies, visible)
+        own: list[KeysValues] = []
+
+        def attend(index: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            if self.own:
+                old = [part if self.order is None else part.index_select(0, self.order) for part in self.own[index]]
+                keys = torch.cat([old[0], keys], 2)
+                values = torch.cat([old[1], values], 2)
+            own.append((keys, values))
+            return look(queries, self.prefixes.pairs[index], own[-1])
+
+        hidden = self.model(inputs, lengths[:, None] + places[done:], attend, lora)
+        return hidden, replace(self, own=tuple(own), order=None)
+
+    def select(self, rows: Tensor) -> "DecodeCache":
+        return replace(self, prefix=self.prefix[rows], order=rows if self.order is None else self.order[rows])
+
+    def as_prefixes(self, lengths: Tensor) -> PrefixKVCache:
+        """Each row as a prefix of its own, with `lengths` tokens after one that has no padding."""
+        pairs = [
+            (torch.cat([shared[0][self.prefix], own[0]], 2), torch.cat([shared[1][self.prefix], own[1]], 2))
+            for shared, own in zip(self.prefixes.pairs, self.own, strict=True)
+        ]
+        return PrefixKVCache(pairs, self.prefixes.lengths[self.prefix] + lengths)
+
+    def _attend_to_copies(self, visible: Tensor, queries: Tensor, shared: KeysValues, own: KeysValues) -> Tensor:
+        keys, values = (torch.cat([a.index_select(0, self.prefix), b], 2) for a, b in zip(shared, own, strict=True))
+        return scaled_dot_product_attention(queries, keys, values, visible)
+
+    def _attend_in_place(self, visible: Tensor, queries: Tensor, shared: KeysValues, own: KeysValues) -> Tensor:
+        queries = queries * queries.shape[3] ** -0.5
+        scores = torch.cat([self._by_prefix(queries, shared[0].mT), queries @ own[0].mT], 3)
+        weights = scores.masked_fill_(~visible, -torch.inf).softmax(3, dtype=torch.float32).to(queries.dtype)
+        size = shared[0].shape[2]
+        return self._by_prefix(weights[..., :size], shared[1]) + weights[..., size:] @ own[1]
+
+    def _by_prefix(self, left: Tensor, right: Tensor) -> Tensor:
+        """Each row (R, K, M, A) times its prefix's matrix (P, K, A, B), as one product for each prefix."""
+        slot, slots = self._slots
+        grouped = left.new_zeros(len(right), left.shape[1], slots, *left.shape[2:])
+        grouped[self.prefix, :, slot] = left
+        products: Tensor = (grouped.flatten(2, 3) @ right).unflatten(2, (slots, -1))
+        return products[self.prefix, :, slot]
+
+    @cached_property
+    def _slots(self) -> tuple[Tensor, int]:
+        """Each row's number among the rows of its prefix, and the most that one prefix has."""
+        slot = (self.prefix == self.prefix[:, None]).tril(-1).sum(1)
+        return slot, int(slot.max()) + 1

@@ -1,0 +1,130 @@
+"""Frozen linear layers for x86 processors, in oneDNN's own weight layouts."""
+
+import math
+from functools import cache, cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+BLOCK = 64  # inputs that are rotated together
+MIN_INT8_WIDTH = 256  # below it, int8 saves less than its rounding costs
+ZERO = 128  # activations are unsigned
+MAX_INT8_WEIGHT = 63  # with 8-bit weights, the 16-bit sums of a processor without VNNI would overflow
+
+
+class _UninitialisedLinear(nn.Linear):
+    def reset_parameters(self) -> None:
+        """Drawing numbers, even on the meta device, would import most of a second's worth of PyTorch."""
+
+
+def frozen_linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
+    linear = _UninitialisedLinear(weight.shape[1], weight.shape[0], bias is not None, device="meta")
+    linear.weight = nn.Parameter(weight, requires_grad=False)
+    if bias is not None:
+        linear.bias = nn.Parameter(bias, requires_grad=False)
+    return linear
+
+
+@cache
+def can_pack() -> bool:
+    """The operators are private to PyTorch, so they are tried once. Where they fail, plain layers serve."""
+    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")):
+        return False
+    linear = frozen_linear(torch.eye(BLOCK))
+    x = torch.ones(1, BLOCK)
+    try:
+        return all(torch.allclose(kind(linear)(x), x, atol=0.1) for kind in (PackedLinear, Int8Linear))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def packed(linear: nn.Linear, *, int8: bool) -> nn.Module:
+    suits_int8 = min(linear.weight.shape) >= MIN_INT8_WIDTH and linear.in_features % BLOCK == 0
+    return Int8Linear(linear) if int8 and suits_int8 else PackedLinear(linear)
+
+
+class PackedLinear(nn.Module):
+    """It beats PyTorch's default on AMD processors."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.dtype = linear.weight.dtype
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 1024)
+        self.offset = None if linear.bias is None else linear.bias.detach()
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = _FrozenMatmul.apply(x.to(self.dtype), self) if x.requires_grad else self.product(x.to(self.dtype))
+        return y
+
+    def product(self, x: Tensor) -> Tensor:
+        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.packed, self.offset, "none", [], "")
+        return y
+
+    @cached_property
+    def transposed(self) -> "PackedLinear":
+        return PackedLinear(frozen_linear(self.packed.to_dense().T.contiguous()))
+
+
+class _FrozenMatmul(torch.autograd.Function):
+    """Lets a gradient through a packed layer, to the adapters before it."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, layer: "PackedLinear | Int8Linear") -> Tensor:
+        ctx.layer = layer
+        return layer.product(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.layer.transposed.product(gradient.contiguous()), None
+
+
+class Int8Linear(nn.Module):
+    """Each input row and each output has its own scale, so nothing needs calibrating. A gradient passes in int8 too.
+
+    A few inputs of a transformer are far larger than the rest, and would take up the whole range. Rotating inputs and
+    weights alike spreads them out, and leaves the product as it was.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        weight = _rotated(linear.weight.detach().float())
+        self.inputs = linear.in_features
+        self.scales = _largest(weight)[:, 0] / MAX_INT8_WEIGHT
+        self.packed = torch.ops.onednn.qlinear_prepack(weight.div_(self.scales[:, None]).round_().to(torch.int8), None)
+        self.zeros = torch.zeros(len(weight), dtype=torch.long)
+        self.offset = None if linear.bias is None else linear.bias.detach().float()
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = _FrozenMatmul.apply(x, self) if x.requires_grad else self.product(x)
+        return y
+
+    def product(self, x: Tensor) -> Tensor:
+        rows = _rotated(x.flatten(0, -2))
+        scale = _largest(rows) / (ZERO - 1)
+        whole = rows.div_(scale).add_(ZERO + 0.5).to(torch.uint8)
+        y: Tensor = torch.ops.onednn.qlinear_pointwise(
+            *(whole, 1.0, ZERO), *(self.packed, self.scales, self.zeros, None), *(1.0, 0, torch.float32, "none", [], "")
+        )
+        y = y.mul_(scale) if self.offset is None else torch.addcmul(self.offset, y, scale, out=y)
+        return y.view(*x.shape[:-1], len(self.scales))
+
+    @cached_property
+    def transposed(self) -> nn.Module:
+        weight = self.product(torch.eye(self.inputs))  # the only copy of the weights is the packed one
+        return packed(frozen_linear(weight if self.offset is None else weight - self.offset), int8=True)
+
+
+def _largest(rows: Tensor) -> Tensor:
+    return torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-20)
+
+
+def _rotated(rows: Tensor) -> Tensor:
+    return (rows.reshape(-1, BLOCK) @ _hadamard()).view(rows.shape)
+
+
+@cache
+@torch.inference_mode(False)  # it is kept, and may next be used in training
+def _hadamard() -> Tensor:
+    signs = torch.tensor([[(-1.0) ** (a & b).bit_count() for a in range(BLOCK)] for b in range(BLOCK)])
+    return signs / math.sqrt(BLOCK)
