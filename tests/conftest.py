@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+from chat_server import chat_server
 from hypothesis import settings
 from tiny_base import make_base
 from tiny_prompted import make_prompted
@@ -113,3 +114,9 @@ def seeing_model(toy, base, tmp_path_factory):
 @pytest.fixture(scope="session")
 def prompted_model(toy, base, tmp_path_factory):
     return make_prompted(base, toy.folder, tmp_path_factory.mktemp("prompted"))
+
+
+@pytest.fixture
+def server():
+    with chat_server() as server:
+        yield server

@@ -14,24 +14,31 @@ if TYPE_CHECKING:
     from threem.experiments.reproduce import Reproduction, reproduce
     from threem.training.run import TrainingResult, train
     from threem.training.teaching.teach import TeachingResult, teach
+    from threem.workflows.alt import AltResult, alt
+    from threem.workflows.tag import TagResult, tag
     from threem.writers.base import Caption
 
 _HOMES = {
+    "AltResult": "workflows.alt",
     "Caption": "writers.base",
     "Captioner": "captioner",
     "Figures": "evaluation.records",
     "Reproduction": "experiments.reproduce",
     "Scores": "evaluation.records",
+    "TagResult": "workflows.tag",
     "TeachingResult": "training.teaching.teach",
     "TrainingResult": "training.run",
+    "alt": "workflows.alt",
     "evaluate": "evaluation.split",
     "reproduce": "experiments.reproduce",
     "score": "evaluation.scoring",
+    "tag": "workflows.tag",
     "teach": "training.teaching.teach",
     "train": "training.run",
 }
 
 __all__ = [
+    "AltResult",
     "Caption",
     "Captioner",
     "Figures",
@@ -39,13 +46,16 @@ __all__ = [
     "PhotoError",
     "Reproduction",
     "Scores",
+    "TagResult",
     "TeachingResult",
     "ThreemError",
     "TrainingResult",
     "__version__",
+    "alt",
     "evaluate",
     "reproduce",
     "score",
+    "tag",
     "teach",
     "train",
 ]

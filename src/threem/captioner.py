@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from threem.asking import RequestTemplate
 from threem.batching import batches
 from threem.config import DecodingConfig
-from threem.data.notes import Notes
 from threem.errors import ConfigError, PhotoError, first_few
 from threem.files import StrPath
-from threem.photos.loading import PHOTO_TYPES, Photo, photo_name, photos_under
-from threem.request import Frame, Request
+from threem.photos.finding import photos_among
+from threem.photos.loading import PHOTO_TYPES, Photo, photo_name
 from threem.text.styles import FACTUAL, matching_styles
 from threem.writers.base import Caption, PhotoRequest, Writer
 from threem.writers.sources import find_source
@@ -36,9 +36,14 @@ class Captioner:
         self._writer = _writer
 
     @classmethod
-    def load(cls, model: StrPath | None = None, *, device: str = "auto", precision: str = "auto") -> Self:
-        """The default model, or a bundled name, a folder, or a Hugging Face repository."""
-        return cls(find_source(model).load(device, precision))
+    def load(
+        cls, model: StrPath | None = None, *, device: str = "auto", precision: str = "auto", endpoint: str | None = None
+    ) -> Self:
+        """The default model, or a bundled name, a folder or a Hugging Face repository.
+
+        With `endpoint`, the URL of an OpenAI-compatible server, `model` is a name that the server knows.
+        """
+        return cls(find_source(model, endpoint).load(device, precision))
 
     @property
     def styles(self) -> list[str]:
@@ -78,33 +83,40 @@ class Captioner:
         voices: Iterable[str] | str | None = None,
         note: str | None = None,
         notes: Mapping[Any, str] | None = None,
+        note_from: Iterable[str] | str = (),
         max_chars: int | None = None,
         prefix: str | None = None,
         suffix: str | None = None,
+        language: str | None = None,
+        examples: StrPath | Iterable[str] | None = None,
         on_error: OnError | None = None,
         **decoding: Any,
     ) -> Iterator[list[Caption]]:
         """Each photo's captions as one list. A folder stands for the photos in it.
 
         `voices` are described in words. `note` is for every photo, and `notes` maps a photo's path or name to its own.
+        `note_from` adds the "place" or the "date" that a photo's metadata gives.
+        `examples` are captions whose voice to follow, or a file of them.
         A photo that cannot be read raises `PhotoError`, unless `on_error` takes it; then the rest go on.
         """
         if "voice" in decoding:
             raise ConfigError("Unknown setting 'voice'. Did you mean voices?")
-        capabilities = self._writer.capabilities
-        names = capabilities.find_voices(styles, voices)
-        all_notes = Notes(note, notes)
-        if all_notes:
-            capabilities.require("notes")
-        frame = Frame(prefix or "", suffix or "", max_chars)
+        template = RequestTemplate.checked(
+            self._writer.capabilities,
+            styles,
+            voices,
+            note=note,
+            notes=notes,
+            note_from=note_from,
+            max_chars=max_chars,
+            prefix=prefix,
+            suffix=suffix,
+            language=language,
+            examples=examples,
+        )
         options = self._writer.decoding(**decoding)
-
-        def requests_for(photo: Photo) -> list[PhotoRequest]:
-            own_note = all_notes.of(photo_name(photo))
-            return [Request(photo, voice, own_note, frame) for voice in names]
-
         given = [photos] if isinstance(photos, PHOTO_TYPES) else photos
-        return stream_captions(self._writer, _expand(given), requests_for, options, on_error)
+        return stream_captions(self._writer, _expand(given), template.requests_for, options, on_error)
 
 
 def stream_captions(
@@ -140,4 +152,4 @@ def _expand(photos: Iterable[Photo]) -> Iterator[Photo]:
         if not isinstance(photo, PHOTO_TYPES):
             raise TypeError(f"A photo is a path, bytes or a PIL image, not {type(photo).__name__}.")
         name = photo_name(photo)
-        yield from photos_under(Path(name)) if name and Path(name).is_dir() else [photo]
+        yield from photos_among([name]) if name and Path(name).is_dir() else [photo]

@@ -29,6 +29,10 @@ class PhotoError(InputError):
         self.index = index
 
 
+class MetadataError(InputError):
+    """A photo's metadata, or its sidecar, that cannot be read or cannot be written back whole."""
+
+
 class StyleError(InputError):
     """A style that the model does not have."""
 
@@ -43,6 +47,10 @@ class SetupError(InputError):
 
 class DownloadError(ThreemError):
     """The network, or the service at its other end, failed."""
+
+
+class ServerError(ThreemError):
+    """The server that `--endpoint` names is down, or keeps failing."""
 
 
 class TrainingError(ThreemError):

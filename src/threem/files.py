@@ -1,6 +1,8 @@
 """Where threem keeps things, and how it writes them so that a crash leaves no half file."""
 
+import errno
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,6 +38,22 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
             scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[Path]:
+    """`replacing`, for a user's own file. Its permissions, owner and extended attributes stay, as do symbolic links."""
+    real = path.resolve()
+    status = real.stat()
+    if not (status.st_mode & 0o222 and os.access(real, os.W_OK)):  # a rename would get around that
+        raise PermissionError(errno.EACCES, "it is read-only", str(path))
+    with replacing(real) as scratch:
+        scratch.touch(0o600)
+        yield scratch
+        with suppress(PermissionError, AttributeError):  # only root may give a file away, and Windows has no owners
+            os.chown(scratch, status.st_uid, status.st_gid)
+        shutil.copystat(real, scratch)
+        os.utime(scratch)  # or photo managers would not see the change
 
 
 @contextmanager

@@ -8,6 +8,9 @@ from threem.errors import ConfigError
 
 NOTE_CHARS = 200
 VOICE_CHARS = 100
+LANGUAGE_CHARS = 40
+EXAMPLE_CHARS = 1000
+EXAMPLES_VOICE = "examples"  # what the output calls a voice that only examples describe
 
 P = TypeVar("P")
 Other = TypeVar("Other")
@@ -59,6 +62,16 @@ def checked_voice(voice: str) -> str:
     if not (text := _checked(voice, "The voice", VOICE_CHARS)):
         raise ConfigError('The voice is empty. Describe it in a few words, such as "a film noir detective".')
     return text
+
+
+def checked_language(language: str) -> str:
+    if not (text := _checked(language, "The language", LANGUAGE_CHARS)):
+        raise ConfigError("The language is empty. Name one, such as French.")
+    return text
+
+
+def checked_example(example: str) -> str:
+    return _checked(example, "An example", EXAMPLE_CHARS)
 
 
 def _checked(text: str, what: str, limit: int) -> str:

@@ -3,17 +3,18 @@
 import gc
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
 from threem.cli.parser import parse
-from threem.errors import InputError, ThreemError
+from threem.errors import InputError, ServerError, ThreemError
 
 DONE = 0
 FAILED = 1
 BAD_INPUT = 2
 SOME_SKIPPED = 3
-RESUMING = ("train", "teach", "extract", "reproduce")
+RESUMING = ("train", "teach", "extract", "reproduce", "tag")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,10 +31,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return DONE
     except (ThreemError, OSError) as error:
-        say(f"error: {error}")
+        say(f"error: {error}" + (_how_to_resume(args) if isinstance(error, ServerError) else ""))
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:
-        resumes = function in RESUMING or (function == "caption" and args.output not in (None, "-"))
-        say("Interrupted." + (" What was finished is kept; run the same command to go on." if resumes else ""))
+        say("Interrupted." + _how_to_resume(args))
         return FAILED
     return SOME_SKIPPED if skipped else DONE
+
+
+def _how_to_resume(args: Namespace) -> str:
+    command = args.handler.partition(":")[2]
+    to_files = command == "caption" and (args.output not in (None, "-") or args.format == "sidecar")
+    return " What was finished is kept; run the same command to go on." if command in RESUMING or to_files else ""

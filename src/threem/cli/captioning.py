@@ -1,7 +1,6 @@
 """`caption`."""
 
 import hashlib
-import itertools
 import json
 import logging
 from argparse import Namespace
@@ -10,20 +9,21 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import threem
 from threem import progress
+from threem.asking import RequestTemplate
+from threem.captioner import stream_captions
 from threem.cli.console import emit
 from threem.cli.parser import ASKING, DECODING, picked
 from threem.data.formats.coco import coco_id
-from threem.data.notes import Notes, read_notes
+from threem.data.notes import notes_for
 from threem.errors import InputError, PhotoError, first_few
 from threem.files import check_writable, sole_writer
 from threem.outputs.base import Output, Stream
-from threem.outputs.file import File
-from threem.outputs.formats import FORMATS, SUFFIX_FORMATS
+from threem.outputs.file import File, journal_of
+from threem.outputs.formats import FORMATS, format_for
 from threem.outputs.sidecars import Sidecars
-from threem.photos.loading import photos_under
-from threem.request import Frame
+from threem.outputs.update import Update
+from threem.photos.finding import find_photos
 from threem.writers.base import Writer
 from threem.writers.sources import ModelSource, find_source
 
@@ -39,25 +39,26 @@ def caption(args: Namespace) -> list[PhotoError]:
 
 
 def _caption(args: Namespace) -> list[PhotoError]:
-    photos = _find_photos(args.paths)
-    source = find_source(args.model)
-    notes = read_notes(Path(args.notes), photos, args.encoding) if args.notes else {}
+    """Whatever can be wrong with the command is found before the model loads."""
+    photos = list(find_photos(args.paths))
+    source = find_source(args.model, args.endpoint)
+    if args.notes:
+        source.capabilities.require("notes")
+    asked: dict[str, Any] = picked(args, *ASKING) | {"notes": notes_for(args.notes, photos, args.encoding)}
+    template = RequestTemplate.checked(source.capabilities, args.styles, args.voices, encoding=args.encoding, **asked)
     index, count = args.shard
     if not (photos := photos[len(photos) * (index - 1) // count : len(photos) * index // count]):
         log.info("Shard %d/%d has no photos.", index, count)  # its output is still written, so that all can be joined
     if args.explain:
         check_writable(Path(args.explain), args.overwrite)
-    styles = source.capabilities.find_voices(args.styles, args.voices)  # a slip is answered before the model loads
-    if Notes(args.note, notes) or args.notes:
-        source.capabilities.require("notes")
-    Frame(args.prefix or "", args.suffix or "", args.max_chars)
-    asked: dict[str, Any] = picked(args, *ASKING) | {"notes": notes}
+    settings = picked(args, *DECODING) | {
+        key: value for key, value in (asked | {"examples": template.examples}).items() if value
+    }
+    output = _output(args, source, template.voices, photos, settings)
     writer = source.load(args.device, args.precision)
-    captioner = threem.Captioner(writer)
-    skipped = list[PhotoError]()
+    options = writer.decoding(**picked(args, *DECODING))
     explanation = _explanation(writer, len(photos)) if args.explain else None
-    options = picked(args, *DECODING) | {key: value for key, value in asked.items() if value}
-    output = _output(args, source, styles, photos, options)
+    skipped = list[PhotoError]()
 
     def skip(error: PhotoError) -> None:
         log.warning("%s Skipped.", error)
@@ -65,14 +66,14 @@ def _caption(args: Namespace) -> list[PhotoError]:
 
     pending = output.pending(photos)
     progress.report("Captioning", 0, len(pending))
-    for captions in captioner.caption_each(pending, args.styles, voices=args.voices, on_error=skip, **options):
+    for captions in stream_captions(writer, pending, template.requests_for, options, skip):
         output.write([one.as_record() for one in captions])
         if explanation:
             explanation.add(captions)
         progress.report("Captioning", captions[0].index + 1, len(pending))
     output.close(empty=not photos)
     if skipped and len(skipped) == len(photos):
-        raise PhotoError("No photo could be read.")
+        raise PhotoError("No photo could be read or captioned.")
     if explanation:
         explanation.write(Path(args.explain))
     if skipped:
@@ -86,32 +87,28 @@ def _explanation(writer: Writer, photos: int) -> "Explanation":
     return Explanation(writer, photos)
 
 
-def _find_photos(paths: list[str]) -> list[str]:
-    if missing := [path for path in paths if not Path(path).exists()]:
-        raise PhotoError(f"No such file or folder: {first_few(missing)}.")
-    found = (map(str, photos_under(Path(path))) if Path(path).is_dir() else [path] for path in paths)
-    photos = list(dict.fromkeys(itertools.chain.from_iterable(found)))
-    if not photos:
-        raise PhotoError(f"There are no photos in {first_few(paths)}.")
-    return photos
-
-
 def _output(
     args: Namespace, source: ModelSource, styles: list[str], photos: list[str], options: dict[str, Any]
 ) -> Output:
+    if args.update and args.overwrite:
+        raise InputError("--update keeps what is there, and --overwrite replaces it. Give one of them.")
     if args.format == "sidecar":
         if args.output:
             raise InputError("Sidecars are written beside their photos, so --format sidecar takes no --output.")
         return Sidecars(styles, args.overwrite)
-    name = args.format or SUFFIX_FORMATS.get(Path(args.output or "").suffix.lower(), "text")
-    if str(args.output).lower().endswith(".xlsx"):
-        raise InputError("threem does not write .xlsx. Name a .csv file, which any spreadsheet opens.")
+    if args.update and args.output in (None, "-"):
+        raise InputError("--update adds to a file. Name it with -o.")
+    name = format_for(args.output, args.format)
     ids = Counter(coco_id(Path(photo).name) for photo in photos if name == "coco")
     if shared := [image_id for image_id, count in ids.items() if count > 1]:
         log.warning("Several photos get the same image_id, and only file_name tells them apart: %s.", first_few(shared))
     if args.output in (None, "-"):
         return Stream(FORMATS[name], emit)
-    return File(FORMATS[name], Path(args.output), _settings_hash(name, styles, options, source), args.overwrite)
+    path = Path(args.output)
+    still_open = name == "coco" and journal_of(path).exists()  # it is not JSON until its run has ended
+    if args.update and path.exists() and not still_open:
+        return Update(name, path, styles, args.encoding)
+    return File(FORMATS[name], path, _settings_hash(name, styles, options, source), args.overwrite)
 
 
 def _settings_hash(form: str, styles: list[str], options: dict[str, Any], source: ModelSource) -> str:

@@ -10,7 +10,7 @@ from threem.version import __version__
 
 Parser = argparse.ArgumentParser
 DECODING = ("beam", "candidates", "sample", "seed", "temperature", "n", "strength", "max_words", "ban")
-ASKING = ("note", "max_chars", "prefix", "suffix")
+ASKING = ("note", "note_from", "max_chars", "prefix", "suffix", "language", "examples")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -39,13 +39,41 @@ def build_parser() -> Parser:
             group(sub)
         return sub
 
-    groups: tuple[Callable[[Parser], None], ...] = (_model, _styles, _asking, _decoding, _runtime, _overwrite)
+    groups: tuple[Callable[[Parser], None], ...] = (
+        _model,
+        _endpoint,
+        _styles,
+        _asking,
+        _decoding,
+        _runtime,
+        _overwrite,
+    )
     sub = command("caption", "captioning", "caption photos and folders", *groups)
     sub.add_argument("paths", nargs="+", metavar="PATH", help="a photo, or a folder with its subfolders")
     _format(sub, "text", "jsonl", "csv", "coco", "sidecar")
     sub.add_argument("-o", "--output", metavar="FILE", help="write here; an interrupted run goes on where it stopped")
     sub.add_argument("--shard", type=_shard, default=(1, 1), metavar="I/N", help="do part I of N, counting from 1")
     sub.add_argument("--explain", metavar="FILE.html", help="also write a page that shows where a 3M model looked")
+    sub.add_argument("--update", action="store_true", help="with -o: keep the file's rows, and add those that it lacks")
+
+    text = "write a title, a description, alt text and keywords as XMP; run again, it does the new photos"
+    sub = command("tag", "tagging", text, _model, _endpoint, _runtime)
+    sub.add_argument("paths", nargs="+", metavar="PATH", help="a photo, or a folder with its subfolders")
+    sub.add_argument("--embed", action="store_true", help="write into each JPEG, PNG, WebP and TIFF, and not beside it")
+    text = "a new sidecar is beach.jpg.xmp (full, the default) or beach.xmp (stem)"
+    sub.add_argument("--naming", choices=("full", "stem"), default="full", help=text)
+    sub.add_argument("--dry-run", action="store_true", help="show what would be written")
+    sub.add_argument("--overwrite", action="store_true", help="replace titles, descriptions and alt text too")
+    sub.add_argument("-s", "--style", metavar="NAME", help="of the description (default: detailed)")
+    sub.add_argument("--voice", metavar="TEXT", help="of the description, in words")
+    _notes(sub.add_argument)
+
+    sub = command("alt", "tagging", "fill in a site's missing alt text", _model, _endpoint, _runtime)
+    sub.add_argument("paths", nargs="+", metavar="PATH", help="a Markdown or HTML file, or a folder of them")
+    sub.add_argument("--root", metavar="DIR", help="where a path that starts with / begins")
+    sub.add_argument("--write", action="store_true", help="change the files (default: only print the diff)")
+    sub.add_argument("--max-chars", type=int, metavar="N", help="the longest alt text (default: 125)")
+    _notes(sub.add_argument)
 
     training = (_data, _one_style, _settings, _elsewhere, _runtime, _overwrite)
     sub = command("train", "training", "train a model from raw files; run again, it resumes", *training)
@@ -60,7 +88,7 @@ def build_parser() -> Parser:
     sub.add_argument("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="such as rank=16")
     _format(sub, "text", "json")
 
-    groups = (_data, _model, _styles, _scoring, _decoding, _elsewhere, _runtime, _overwrite)
+    groups = (_data, _model, _endpoint, _styles, _scoring, _decoding, _elsewhere, _runtime, _overwrite)
     sub = command("evaluate", "scoring", "caption a split and score it, style by style", *groups)
     sub.add_argument("-o", "--output", metavar="CAPTIONS", help="keep the captions, as JSON Lines")
 
@@ -83,12 +111,15 @@ def build_parser() -> Parser:
     sub.add_argument("--shard", type=_shard, default=(1, 1), metavar="I/N", help="do part I of N, counting from 1")
     sub.add_argument("-o", "--output", metavar="FILE", help="also write the dense captions, as .json or .json.gz")
 
-    sub = command("serve", "serving", "serve the web page and the HTTP API", _model, _runtime)
+    sub = command("serve", "serving", "serve the web page and the HTTP API", _model, _endpoint, _runtime)
     sub.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1; any address but loopback needs a token")
     sub.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes a free one")
     sub.add_argument("--token", help="what clients must send as a bearer token (default: THREEM_TOKEN)")
 
     _format(command("info", "showing", "show a model's styles, data, terms and scores", _model), "text", "json")
+    text = "save a model's LoRA adapter in peft's layout, for transformers"
+    sub = command("export", "exporting", text, _model, _overwrite)
+    sub.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder to save it in")
     sub = command("setup", "scoring", "fetch what METEOR or SPICE needs")
     sub.add_argument("metrics", nargs="+", choices=("meteor", "spice"), type=str.lower)
     sub = command("cache", "showing", "show the feature cache's place and size; THREEM_CACHE moves it")
@@ -109,6 +140,11 @@ def _model(parser: Parser) -> None:
     parser.add_argument("-m", "--model", help=f"{names}, a folder or a Hugging Face repository")
 
 
+def _endpoint(parser: Parser) -> None:
+    text = "an OpenAI-compatible server that has the model, such as http://localhost:11434/v1; photos are sent to it"
+    parser.add_argument("--endpoint", metavar="URL", help=text)
+
+
 def _run(parser: Parser) -> None:
     parser.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder to save the model in")
     parser.add_argument("--epochs", type=int, metavar="N", help="passes over the data")
@@ -124,12 +160,20 @@ def _asking(parser: Parser) -> None:
     add = parser.add_argument_group("asking for a caption").add_argument
     text = 'a voice described in words, such as "a film noir detective"; may repeat'
     add("--voice", dest="voices", action="append", default=[], metavar="TEXT", help=text)
-    add("--note", metavar="TEXT", help="facts to work in: a name, a place, an occasion")
-    add("--notes", metavar="TABLE", help="a note for each photo, from the columns image and note")
-    add("--encoding", metavar="NAME", help="of that table, if it is not Unicode or Windows-1252")
+    _notes(add)
     add("--max-chars", type=int, metavar="N", help="the longest caption, prefix and suffix included")
     add("--prefix", metavar="TEXT", help="put before each caption, exactly as typed")
     add("--suffix", metavar="TEXT", help="put after each caption, exactly as typed")
+    add("--examples", metavar="DATA", help="captions whose voice to follow; for transformers and endpoint models")
+
+
+def _notes(add: Callable[..., object]) -> None:
+    add("--note", metavar="TEXT", help="facts to work in: a name, a place, an occasion")
+    add("--notes", metavar="TABLE", help="a note for each photo, from the columns image and note")
+    text = "add the place, the date or place,date from each photo's metadata to its note"
+    add("--note-from", action="append", default=[], metavar="LIST", help=text)
+    add("--encoding", metavar="NAME", help="of a table, if it is not Unicode or Windows-1252")
+    add("--language", metavar="NAME", help="of the captions; for transformers and endpoint models")
 
 
 def _one_style(parser: Parser) -> None:

@@ -23,7 +23,9 @@ def score(args: Namespace) -> None:
 
 
 def evaluate(args: Namespace) -> Sequence[str]:
-    options = picked(args, *SHARED, *DECODING, "output", "features", "dense_captions", "device", "precision")
+    options = picked(
+        args, *SHARED, *DECODING, "output", "endpoint", "features", "dense_captions", "device", "precision"
+    )
     scores = threem.evaluate(args.data, args.model, columns=dict(args.column), **options)
     _show(scores, args)
     return scores.skipped

@@ -10,8 +10,9 @@ from threem.data.locate import locate_photos, missing_message
 from threem.errors import first_few
 from threem.evaluation.records import LABELS
 from threem.features.cache import cache_size, clear_cache, features_folder
-from threem.store.manifest import BUNDLED, Manifest, Provenance, find_model, read_manifest
+from threem.store.manifest import BUNDLED, Manifest, Provenance
 from threem.text.display import aligned, printable
+from threem.writers.sources import find_source
 
 STYLES_SHOWN = 20
 
@@ -56,12 +57,17 @@ def _counts(found: Dataset) -> list[list[str]]:
 
 
 def info(args: Namespace) -> None:
-    folder = find_model(args.model)
-    manifest = read_manifest(folder)
+    source = find_source(args.model)
+    manifest = source.manifest
+    if manifest is None:
+        about = {"model": source.name, "runs through": "transformers", "styles": ", ".join(source.capabilities.styles)}
+        about["terms"] = "those on its model card"
+        print(json.dumps(about, indent=1) if args.format == "json" else aligned(list(about.items())))
+        return
     if args.format == "json":
         print(manifest.model_dump_json(indent=1))
         return
-    print(aligned([["model", str(folder)], *_facts(manifest)]))
+    print(aligned([["model", str(source.folder)], *_facts(manifest)]))
     if styles := (manifest.scores or {}).get("styles"):
         keys = [key for key in LABELS if all(figures.get(key) is not None for figures in styles.values())]
         rows = [[LABELS[key], *(f"{round(each[key], 1):,}" for each in styles.values())] for key in keys]

@@ -12,6 +12,7 @@ from threem.data.formats.table import read_delimited, read_json, read_workbook
 from threem.data.records import DataOptions
 from threem.data.source import Source
 from threem.errors import ConfigError, DataError, first_few
+from threem.files import StrPath
 from threem.request import checked_note
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,13 @@ class Notes:
     def of(self, photo: str | None) -> str:
         names = _names_of(photo) if photo and self._by_photo else []
         return next((self._by_photo[name] for name in names if name in self._by_photo), self._for_all)
+
+
+def notes_for(
+    notes: Mapping[Any, str] | StrPath | None, photos: Sequence[str], encoding: str | None
+) -> Mapping[Any, str] | None:
+    """A table's path is read, and anything else is taken as it is."""
+    return read_notes(Path(notes), photos, encoding) if isinstance(notes, str | os.PathLike) else notes
 
 
 def read_notes(path: Path, photos: Sequence[str], encoding: str | None = None) -> dict[str, str]:

@@ -87,6 +87,20 @@ class Source:
             raise self.error("it is not a text file.")
         return text.replace("\ufeff", "").rstrip("\x1a")
 
+    @property
+    def encoding(self) -> str:
+        """One in which more text can follow these bytes, with no second byte-order mark."""
+        names = (
+            "utf-8",
+            "utf-16-le",
+            "utf-16-be",
+            "utf-32-le",
+            "utf-32-be",
+            "cp1252",
+            self.options.encoding or "utf-8",
+        )
+        return next((name for name in names if self.bytes.endswith(self.text.encode(name, "replace"))), "utf-8")
+
     @cached_property
     def lines(self) -> list[str]:
         """Not `splitlines`, which also breaks at a form feed or U+2028 inside a caption."""

@@ -50,6 +50,7 @@ def evaluate(
     encoding: str | None = None,
     features: StrPath | Sequence[StrPath] | None = None,
     dense_captions: StrPath | None = None,
+    endpoint: str | None = None,
     device: str = "auto",
     precision: str = "auto",
     overwrite: bool = False,
@@ -62,7 +63,7 @@ def evaluate(
         raise ConfigError(
             f"The captions are written as JSON, so {output} cannot take them. Name a .jsonl or .json file."
         )
-    source = find_source(model)
+    source = find_source(model, endpoint)
     writer = source.load(device, precision)
     options = writer.decoding(**decoding)
     if options.n > 1:

@@ -19,7 +19,7 @@ class File(Stream):
     def __init__(self, form: Format, path: Path, settings: str, overwrite: bool) -> None:
         super().__init__(form, partial(append_to, path))
         self._path = path
-        self._journal = path.with_name(f"{path.name}.unfinished")
+        self._journal = journal_of(path)
         self._settings = json.dumps(settings)
         self._kept = list[str]()
         *lines, self._cut_line = (self._journal.read_text(errors="replace") if self._journal.is_file() else "").split(
@@ -83,6 +83,10 @@ class File(Stream):
         if self._cut_line and content.startswith(ours):  # the file may hold the photo that the journal lost
             return True
         return self._journal.is_file() and (ours + self._form.closing.encode()).startswith(content)
+
+
+def journal_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.unfinished")
 
 
 def _was_deleted(photo: Path, folders: set[Path]) -> bool:

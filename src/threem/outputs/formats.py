@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import mimetypes
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from threem.data.formats.coco import coco_id
+from threem.errors import InputError
+from threem.photos.loading import is_photo_name
+from threem.photos.raw import is_raw_name
 from threem.text.display import aligned, printable
 
 Records = list[dict[str, Any]]  # one photo's captions
@@ -34,12 +38,12 @@ def _jsonl(records: Records) -> str:
 
 
 def _csv(records: Records) -> str:
-    rows = ([_inert(record[key]) for key in CSV_COLUMNS] for record in records)
+    rows = ([inert(record[key]) for key in CSV_COLUMNS] for record in records)
     csv.writer(buffer := io.StringIO()).writerows(rows)
     return buffer.getvalue()
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     """A spreadsheet runs a cell that starts with one of these as a formula. Our reader takes the apostrophe off."""
     return f"'{cell}" if isinstance(cell, str) and re.match(r"['\s]*[=+\-@]", cell) else cell
 
@@ -57,3 +61,31 @@ FORMATS = {
     "coco": Format(_coco, opening="[\n", between=",\n", closing="\n]\n"),
 }
 SUFFIX_FORMATS = {".jsonl": "jsonl", ".csv": "csv", ".json": "coco"}
+_PLAIN_TEXT = ("", ".txt", ".text", ".log", ".out", ".md")
+_UNLISTED = (
+    ".xmp",
+    ".xlsx",
+    ".ods",
+    ".docx",
+    ".odt",
+    ".yaml",
+    ".yml",
+    ".toml",
+    ".parquet",
+    ".ndjson",
+    ".db",
+    ".sqlite",
+)
+_NEVER = (".xmp", ".xlsx", ".xls", ".ods")
+_ADVICE = {".xmp": "threem tag writes XMP.", ".html": "threem alt fills in a page's alt text."}
+
+
+def format_for(output: str | None, asked: str | None) -> str:
+    """By --format, or else by the file's extension. Plain text never goes under the name of another format."""
+    suffix = Path(output or "").suffix.lower()
+    known = suffix in _UNLISTED or suffix in mimetypes.MimeTypes().types_map[True] or suffix == ".gz"
+    foreign = known and suffix not in (*SUFFIX_FORMATS, *_PLAIN_TEXT)
+    if (foreign and not asked) or suffix in _NEVER or is_photo_name(f"a{suffix}") or is_raw_name(f"a{suffix}"):
+        advice = _ADVICE.get(suffix, "Name a .csv file, which any spreadsheet opens, or a .jsonl, .json or .txt one.")
+        raise InputError(f"threem caption does not write {suffix}. {advice}")
+    return asked or SUFFIX_FORMATS.get(suffix, "text")

@@ -9,6 +9,7 @@ from threem.errors import InputError, first_few
 from threem.files import check_writable, write_file
 from threem.outputs.formats import Records
 from threem.photos.loading import is_photo_name
+from threem.photos.raw import is_raw_name
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ class Sidecars:
     def _path(self, photo: str, style: str) -> Path:
         """`a.jpg` and `a.png` would share a sidecar, so each keeps its extension: `a.jpg.txt`."""
         stem = Path(photo).with_suffix("")
-        name = Path(photo).name if self._stems[stem] > 1 else stem.name
+        name = Path(photo).name if self._stems[stem] + is_raw_name(photo) > 1 else stem.name
         tag = f".{_tag(style)}" if len(self._styles) > 1 else ""
         return stem.with_name(f"{name}{tag}.txt")
 

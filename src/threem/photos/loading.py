@@ -19,6 +19,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from threem.errors import PhotoError
 from threem.files import StrPath
 from threem.photos.pixels import WORKING_SIDE, as_rgb
+from threem.photos.raw import is_raw_name, load_raw
 from threem.photos.repair import JPEG, repairs
 
 T = TypeVar("T")
@@ -50,16 +51,21 @@ def is_photo_name(name: str) -> bool:
     return not name.startswith(".") and os.path.splitext(name)[1].lower() in SUFFIXES
 
 
-def photos_under(folder: Path) -> Iterator[Path]:
-    """The photos of a folder and its subfolders, in name order, without hidden files and other programs' litter."""
+def files_under(folder: Path, enters: Callable[[Path], bool] = bool) -> Iterator[Path]:
+    """The files of a folder and its subfolders, in name order, without hidden ones and other programs' litter."""
     seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:  # a link back to a folder that was read already
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not LITTER.fullmatch(name))
-        yield from (Path(parent, name) for name in sorted(names) if is_photo_name(name))
+        folders[:] = sorted(name for name in folders if not LITTER.fullmatch(name) and enters(Path(parent, name)))
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def photos_under(folder: Path) -> Iterator[Path]:
+    """Without RAW files. `finding.find_photos` has those too."""
+    return (path for path in files_under(folder) if is_photo_name(path.name))
 
 
 def photo_name(photo: Photo) -> str | None:
@@ -84,6 +90,8 @@ def load_photo(photo: Photo) -> Image.Image:
     with _reading(photo):
         if isinstance(photo, Image.Image):
             return as_rgb(photo)
+        if not isinstance(photo, bytes) and is_raw_name(photo):
+            return load_raw(photo, MAX_PIXELS)
         return _read(photo, None, _decoded)
 
 
@@ -147,5 +155,5 @@ def _unreadable(photo: Photo, error: Exception) -> PhotoError:
     if isinstance(error, UnidentifiedImageError):
         reason = "it is empty, or not a photo in a known format"
     else:
-        reason = getattr(error, "strerror", None) or str(error)
+        reason = getattr(error, "strerror", None) or str(error).rstrip(".")
     return PhotoError(f"Cannot read {photo_name(photo) or 'the photo'}: {reason}.")

@@ -16,7 +16,13 @@ from torch.nn.functional import pad, rms_norm, scaled_dot_product_attention, sil
 
 from threem.runtime.onednn import frozen_linear
 
-PROJECTIONS = ("qkv", "out", "gate_up", "down")
+FUSED = {  # each projection here, and those of transformers that it joins
+    "qkv": ("self_attn.q", "self_attn.k", "self_attn.v"),
+    "out": ("self_attn.o",),
+    "gate_up": ("mlp.gate", "mlp.up"),
+    "down": ("mlp.down",),
+}
+PROJECTIONS = tuple(FUSED)
 # cuDNN's kernel is compiled anew for each shape, and no two batches of captions have the same one.
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -76,13 +82,8 @@ class Layer(nn.Module):
     def __init__(self, weights: Mapping[str, Tensor], at: str) -> None:
         super().__init__()
 
-        def linear(*names: str) -> nn.Linear:
-            return frozen_linear(torch.cat([weights[f"{at}.{name}_proj.weight"] for name in names]))
-
-        self.qkv = linear("self_attn.q", "self_attn.k", "self_attn.v")
-        self.out = linear("self_attn.o")
-        self.gate_up = linear("mlp.gate", "mlp.up")
-        self.down = linear("mlp.down")
+        for name, parts in FUSED.items():
+            self.add_module(name, frozen_linear(torch.cat([weights[f"{at}.{part}_proj.weight"] for part in parts])))
         self.register_buffer("first_norm", weights[f"{at}.input_layernorm.weight"].float())
         self.register_buffer("second_norm", weights[f"{at}.post_attention_layernorm.weight"].float())
 

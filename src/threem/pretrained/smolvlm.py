@@ -19,7 +19,7 @@ from threem.config import FeatureConfig
 from threem.errors import ModelError, SetupError
 from threem.photos.loading import square_pixels
 from threem.pretrained.hub import fetch
-from threem.pretrained.llama import Llama
+from threem.pretrained.llama import FUSED, Llama
 from threem.pretrained.vision_tower import VisionTower
 from threem.runtime import Runtime
 from threem.text.subwords import Subwords
@@ -75,6 +75,12 @@ class SmolVLM:
 
     def embeddings(self) -> Tensor:
         return self._weights()["model.text_model.embed_tokens.weight"]
+
+    def projection_widths(self) -> dict[str, int]:
+        """The outputs of each of a layer's projections, as transformers splits them."""
+        weights = self._weights()
+        parts = [part for fused in FUSED.values() for part in fused]
+        return {part: len(weights[f"model.text_model.layers.0.{part}_proj.weight"]) for part in parts}
 
     def _weights(self) -> dict[str, Tensor]:
         """They are mapped, so a half reads only its own."""

@@ -18,7 +18,7 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
-from threem.errors import ConfigError, DownloadError, ModelError, SetupError, ThreemError, suggest
+from threem.errors import ConfigError, DownloadError, ModelError, ServerError, SetupError, ThreemError, suggest
 from threem.photos.loading import check_photo
 from threem.request import NOTE_CHARS, Frame, Request, checked_note
 from threem.serving.batcher import Answer, Batcher, Job
@@ -94,7 +94,7 @@ def create_app(batcher: Batcher, *, local: bool, token: str | None, limits: Limi
 
     @app.exception_handler(ThreemError)
     async def refused(_: HttpRequest, error: ThreemError) -> JSONResponse:
-        of_model = isinstance(error, ModelError | SetupError | DownloadError)
+        of_model = isinstance(error, ModelError | SetupError | DownloadError | ServerError)
         return JSONResponse({"detail": str(error)}, 424 if of_model else 422)
 
     @app.exception_handler(RequestValidationError)
@@ -115,7 +115,7 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
         _400="The body is not a readable form",
         _408="The upload stalled",
         _413="The upload is too large",
-        _424="The model could not be loaded or downloaded",
+        _424="The model could not be loaded or downloaded, or its server failed",
         _503="The queue is full; see Retry-After",
     )
 

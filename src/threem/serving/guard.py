@@ -1,7 +1,6 @@
 """Who may ask, and how much. All of it is decided before a request's body is read."""
 
 import asyncio
-import ipaddress
 import secrets
 from urllib.parse import urlsplit
 
@@ -10,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from threem.hosts import is_loopback
 from threem.serving.limits import Limits
 
 HEADERS = {
@@ -19,13 +19,6 @@ HEADERS = {
     "Cache-Control": "no-cache",
 }
 RETRY_SECONDS = 5
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 class Guard:

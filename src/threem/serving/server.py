@@ -3,8 +3,9 @@
 import logging
 import socket
 
-from threem.errors import ConfigError, SetupError
-from threem.files import StrPath
+from threem.errors import ConfigError
+from threem.extras import require_extra
+from threem.hosts import is_loopback
 from threem.serving.batcher import Batcher
 from threem.serving.limits import Limits
 from threem.store.manifest import BASE, BUNDLED, bundled_models
@@ -13,20 +14,17 @@ from threem.writers.sources import ModelSource, find_source
 log = logging.getLogger(__name__)
 
 
-def serve(model: StrPath | None, host: str, port: int, token: str | None, device: str, precision: str) -> None:
-    try:
-        import python_multipart  # noqa: F401  (FastAPI would miss it only later)
-        import uvicorn
+def serve(source: ModelSource, host: str, port: int, token: str | None, device: str, precision: str) -> None:
+    require_extra("serve", "serve", "fastapi", "python_multipart", "uvicorn")
+    import uvicorn
 
-        from threem.serving.app import create_app
-        from threem.serving.guard import is_loopback
-    except ImportError:
-        raise SetupError('serve needs the extra "serve": run pip install ".[serve]" in threem\'s folder.') from None
+    from threem.serving.app import create_app
+
     if not (is_loopback(host) or token):
         raise ConfigError(f"Other machines can reach {host or 'every address'}, so it needs --token or THREEM_TOKEN.")
     if token and not (token.isascii() and token.isprintable() and token == token.strip()):
         raise ConfigError("The token travels in a header, so it must be printable ASCII with no space at its ends.")
-    sources = models_to_serve(find_source(model))
+    sources = models_to_serve(source)
     with _listen(host, port) as listener:  # before the models load, so that a taken port is said at once
         batcher = Batcher(sources, device, precision)
         app = create_app(batcher, local=is_loopback(host), token=token, limits=Limits())

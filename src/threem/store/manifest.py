@@ -163,15 +163,22 @@ def find_model(model: StrPath | None) -> Path:
     if path.exists():
         return path.parent if path.name in FILES and path.is_file() else path
     problem = f"There is no model {str(name)!r}: it is neither a folder nor a bundled name."
-    if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", name) and not path.parent.exists():
+    if is_repository(name):
         from threem.pretrained.hub import fetch
 
         try:
-            repository, _, revision = name.partition("@")
+            repository, _, revision = str(name).partition("@")
             return fetch(repository, list(FILES), revision or None, exactly=True)
         except (SetupError, DownloadError) as error:
             raise ModelError(f"{problem} {error}") from error
     raise ModelError(f"{problem} {suggest(str(name), bundled_models())}")
+
+
+def is_repository(name: StrPath | None) -> bool:
+    """Whether it reads as USER/NAME or USER/NAME@REVISION, and not as a path."""
+    if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", name)):
+        return False
+    return not Path(name).parent.exists()
 
 
 def model_name(folder: Path) -> str:

@@ -60,6 +60,11 @@ def plain_words(text: str) -> list[str]:
     return [word for word in split_words(text.lower()) if not is_mark(word)]
 
 
+def repeats_a_trigram(words: list[str]) -> bool:
+    trigrams = list(zip(words, words[1:], words[2:], strict=False))
+    return len(set(trigrams)) < len(trigrams)
+
+
 def banned_words(ban: tuple[str, ...]) -> set[str]:
     for entry in ban:
         if (count := len(split_words(entry))) != 1:

@@ -4,12 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+from threem.errors import ConfigError, DownloadError, ModelError, SetupError
+from threem.extras import require_extra
 from threem.features.cache import CacheFactory, FeatureCache
 from threem.files import StrPath
-from threem.store.manifest import Manifest, find_model, model_name, read_manifest
+from threem.store.manifest import MANIFEST, Manifest, find_model, is_repository, model_name, read_manifest
 from threem.writers.base import Writer
 from threem.writers.capabilities import Capabilities
+from threem.writers.chat.base import chat_capabilities
+
+# No pattern here matches a pickle or a Python file.
+TRANSFORMERS_FILES = ["config.json", "*processor_config.json", "tokenizer_config.json", "model*.safetensors"]
+TOKENIZER_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
 
 
 @dataclass(frozen=True)
@@ -27,8 +35,23 @@ class ModelSource:
         return self.loader(device, precision, cache)
 
 
-def find_source(model: StrPath | None = None) -> ModelSource:
-    return _saved(find_model(model))
+def find_source(model: StrPath | None = None, endpoint: str | None = None) -> ModelSource:
+    if endpoint is not None:
+        return _on_server(model, endpoint)
+    if is_repository(model) and _is_transformers_copy(str(model)):
+        return _transformers(str(model), _fetch_transformers(str(model)))
+    try:
+        folder = find_model(model)
+    except ModelError as error:
+        if not is_repository(model):
+            raise
+        try:
+            return _transformers(str(model), _fetch_transformers(str(model)))
+        except (SetupError, DownloadError):
+            raise error from error.__cause__
+    if not (folder / MANIFEST).exists() and (folder / "config.json").is_file():
+        return _transformers(model_name(folder), folder)
+    return _saved(folder)
 
 
 def _saved(folder: Path) -> ModelSource:
@@ -39,3 +62,62 @@ def _saved(folder: Path) -> ModelSource:
 
     manifest = read_manifest(folder)
     return ModelSource(model_name(folder), Capabilities.of(manifest), manifest.identity(), load, folder, manifest)
+
+
+def _transformers(name: str, folder: Path) -> ModelSource:
+    def load(device: str, precision: str, cache: CacheFactory) -> Writer:
+        require_extra("transformers", name, "transformers")
+        from threem.writers.chat.hf_model import TransformersWriter
+
+        return TransformersWriter(name, folder, device, precision)
+
+    files = {path.name: path.stat().st_mtime_ns for path in sorted(folder.glob("*.safetensors"))}
+    return ModelSource(name, chat_capabilities("beam"), [name, files], load)
+
+
+def _is_transformers_copy(name: str) -> bool:
+    """Whether it is on this machine already, so that no network is needed to tell what it is."""
+    from threem.pretrained.hub import local_copy
+
+    repository, _, revision = name.partition("@")
+    folder = local_copy(repository, TRANSFORMERS_FILES, revision or None)
+    return folder is not None and not (folder / MANIFEST).exists()
+
+
+def _fetch_transformers(name: str) -> Path:
+    from threem.pretrained.hub import fetch
+
+    repository, _, revision = name.partition("@")
+    return fetch(repository, TRANSFORMERS_FILES, revision or None, exactly=True, also=TOKENIZER_FILES)
+
+
+def _on_server(model: StrPath | None, endpoint: str) -> ModelSource:
+    url = _checked_url(endpoint)
+    if not model:
+        raise ConfigError("--endpoint needs -m with the server's name for the model, such as -m qwen3-vl:8b.")
+    name = str(model)
+
+    def load(device: str, precision: str, cache: CacheFactory) -> Writer:
+        if (device, precision) != ("auto", "auto"):
+            raise ConfigError("The server chooses its own device and precision. Leave those out, or use -m everyday.")
+        require_extra("endpoint", "--endpoint", "openai")
+        from threem.writers.chat.endpoint import EndpointWriter
+
+        return EndpointWriter(name, url)
+
+    return ModelSource(name, chat_capabilities(), [name], load)  # a run goes on if the server moves to another port
+
+
+def _checked_url(endpoint: str) -> str:
+    """The URL is shown in messages, so it must hold no secret."""
+    try:
+        parts = urlsplit(endpoint.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ConfigError("--endpoint is a URL that ends in /v1, such as http://localhost:11434/v1.")
+    if parts.username or parts.password or parts.query:
+        raise ConfigError("--endpoint takes no user name, password or query. Put the key in THREEM_API_KEY.")
+    path = parts.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
+    return f"{parts.scheme}://{parts.netloc}{path}"

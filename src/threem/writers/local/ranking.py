@@ -7,7 +7,7 @@ from threem.request import Request
 from threem.store.manifest import Style
 from threem.text.lengths import fits
 from threem.text.notes import coverage, wrong_names
-from threem.text.words import DANGLING, plain_words, split_words
+from threem.text.words import DANGLING, plain_words, repeats_a_trigram, split_words
 
 # Each is added to the reward, which is a logit.
 LOGPROB_WEIGHT = 6.0  # chosen on the validation photos
@@ -62,7 +62,9 @@ def candidate_of(body: str, hypothesis: Hypothesis, brief: Brief) -> Candidate:
     words = plain_words(body)
     whole = bool(words) and words[-1] not in DANGLING and (hypothesis.finished or brief.request.voice == "keywords")
     faults = (
-        len(wrong_names(text, brief.note)) + _invents_tags(text, brief) + (brief.block_trigrams and _repeats(words))
+        len(wrong_names(text, brief.note))
+        + _invents_tags(text, brief)
+        + (brief.block_trigrams and repeats_a_trigram(words))
     )
     score = hypothesis.reward + LOGPROB_WEIGHT * hypothesis.logprob
     score += SUBJECT_BONUS * (coverage(body, brief.scene) > 0)
@@ -91,11 +93,6 @@ def _keywords(text: str, brief: Brief) -> str:
     while len(kept) > 1 and not brief.fits(", ".join(kept)):
         kept.pop()
     return ", ".join(kept)
-
-
-def _repeats(words: list[str]) -> bool:
-    trigrams = list(zip(words, words[1:], words[2:], strict=False))
-    return len(set(trigrams)) < len(trigrams)
 
 
 def _invents_tags(text: str, brief: Brief) -> bool:

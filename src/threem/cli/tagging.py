@@ -1,0 +1,46 @@
+"""`tag` and `alt`."""
+
+import logging
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+import threem
+from threem.cli.console import emit
+from threem.cli.parser import picked
+from threem.text.display import aligned, printable
+from threem.workflows.tag import Tagged
+
+log = logging.getLogger(__name__)
+
+SHARED = ("model", "endpoint", "note", "notes", "note_from", "language", "encoding", "device", "precision")
+
+
+def tag(args: Namespace) -> Sequence[str]:
+    options = picked(args, *SHARED, "style", "voice", "embed", "naming", "dry_run", "overwrite")
+    result = threem.tag(args.paths, on_tagged=_show, **options)
+    if args.dry_run:
+        log.info("Nothing was written. Without --dry-run, %d photos would be tagged.", len(result.tagged))
+    else:
+        log.info("Tagged %d photos.", len(result.tagged))
+    if result.skipped:
+        log.warning("Skipped %d photos.", len(result.skipped))
+    return result.skipped
+
+
+def _show(photo: Tagged) -> None:
+    rows = [[f"  {name}", text] for name, text in photo.added.items()]
+    emit(f"{printable(', '.join(photo.files))}\n{aligned(rows)}\n")
+
+
+def alt(args: Namespace) -> Sequence[str]:
+    result = threem.alt(args.paths, **picked(args, *SHARED, "root", "write", "max_chars"))
+    shown = "".join(f"{printable(line)}\n" for line in result.diff.expandtabs().splitlines())
+    emit(shown if sys.stdout.isatty() else result.diff)
+    if args.write:
+        log.info("Filled in %d images.", result.filled)
+    elif result.filled:
+        log.info("%d images would be filled in. --write does it.", result.filled)
+    elif not result.skipped:
+        log.info("No image lacks alt text.")
+    return result.skipped

@@ -1,0 +1,119 @@
+"""The metadata inside a photo."""
+
+import hashlib
+import io
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import exiv2
+from PIL import Image, ImageSequence
+
+from threem.errors import MetadataError
+from threem.files import editing
+from threem.metadata import xmp
+from threem.metadata.chunks import with_exif_of
+from threem.photos.loading import FORMATS
+
+WRITABLE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff")  # Exiv2 cannot write HEIC
+WRITABLE_TYPES = ("image/jpeg", "image/png", "image/webp", "image/tiff")
+SENSOR_DATA = ("32803", "34892")  # TIFF's photometric interpretations of a RAW file
+# Positions in the file, and a TIFF's own copy of the XMP.
+_MAY_CHANGE = ("Offset", "Offsets", "Tag", "JPEGInterchangeFormat", "SubIFDs", "XMLPacket", "MakerNote", "Padding")
+
+
+def open_metadata(photo: Path | bytes) -> Any:
+    """Exiv2's `Image`. The path is absolute, since Exiv2 would fetch one that starts as a URL does."""
+    try:
+        name = None if isinstance(photo, bytes) else os.path.abspath(photo)
+        if isinstance(photo, Path) and not (name and name.isascii()):  # Exiv2 cannot open every such name on Windows
+            photo, name = photo.read_bytes(), None
+        image = exiv2.ImageFactory.open(name or photo)
+        image.readMetadata()
+    except (exiv2.Exiv2Error, OverflowError, ValueError) as error:
+        raise MetadataError("its metadata cannot be read") from error
+    return image
+
+
+def older_values(data: Any, key: str) -> list[str]:
+    """Of an IPTC or Exif key. Those blocks may be in any encoding, and only UTF-8 is taken."""
+    texts = [datum.toString() for datum in data if datum.key() == key]
+    return [text for text in texts if text == text.encode(errors="replace").decode()]
+
+
+class Embedded:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def is_writable(self) -> bool:
+        """By its content too: a RAW file may be named .tif."""
+        if self.path.suffix.lower() not in WRITABLE_SUFFIXES:
+            return False
+        image = open_metadata(self.path)
+        if image.mimeType() != "image/tiff":
+            return image.mimeType() in WRITABLE_TYPES
+        exif = [(datum.tagName(), datum.toString()) for datum in image.exifData()]
+        return not any(
+            name == "DNGVersion" or (name == "PhotometricInterpretation" and value in SENSOR_DATA)
+            for name, value in exif
+        )
+
+    def is_tagged(self) -> bool:
+        return xmp.NAMESPACE in open_metadata(self.path).xmpPacket()
+
+    def read(self) -> xmp.Tags:
+        """With what older programs put in IPTC and Exif."""
+        image = open_metadata(self.path)
+        iptc = image.iptcData()
+        older = {
+            "title": older_values(iptc, "Iptc.Application2.ObjectName"),
+            "description": older_values(iptc, "Iptc.Application2.Caption")
+            + older_values(image.exifData(), "Exif.Image.ImageDescription"),
+        }
+        texts = {name: text for name, candidates in older.items() if (text := xmp.written_text(candidates))}
+        keywords = tuple(older_values(iptc, "Iptc.Application2.Keywords"))
+        own = xmp.tags_in(image.xmpData())
+        return own.over(xmp.Tags(texts, keywords, () if own.tag_paths else keywords))
+
+    def merge(self, tags: xmp.Tags, overwrite: bool, dry_run: bool) -> None:
+        """The new file is made in memory and compared with the old, and only then takes its place."""
+        before = self.path.read_bytes()
+        image = open_metadata(before)
+        packet = xmp.merged(image.xmpPacket(), tags, overwrite)
+        try:
+            image.setXmpPacket(packet)
+            image.writeXmpFromPacket(True)
+            image.writeMetadata()
+        except exiv2.Exiv2Error as error:
+            raise MetadataError(f"Exiv2 cannot write to it ({error.message})") from error
+        after = with_exif_of(before, bytes(image.data()))
+        new = open_metadata(after)
+        if xmp.NAMESPACE not in new.xmpPacket() or not _other_metadata(open_metadata(before)) <= _other_metadata(new):
+            raise MetadataError("writing to it would change its other metadata")
+        if _pixels(before) != _pixels(after):
+            raise MetadataError("writing to it would change its pixels, pages, colour profile or text")
+        if not dry_run:
+            with editing(self.path) as scratch:
+                scratch.write_bytes(after)
+
+
+def _other_metadata(image: Any) -> set[tuple[str, str]]:
+    data = [*image.exifData(), *image.iptcData()]
+    return {(datum.key(), datum.toString()) for datum in data if not datum.key().endswith(_MAY_CHANGE)}
+
+
+def _pixels(content: bytes) -> list[object]:
+    """A digest of every frame, with its colour profile and what else Exiv2 does not list."""
+    frames: list[object] = []
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content), formats=FORMATS) as image:
+            if image.format == "JPEG":
+                image.draft(None, (1, 1))
+            for frame in ImageSequence.Iterator(image):
+                frames.append((hashlib.sha256(frame.tobytes()).digest(), frame.info.get("icc_profile")))
+            texts = getattr(image, "text", {})  # a PNG's own, such as an image generator's prompt
+            frames.append({key: text for key, text in texts.items() if not key.startswith(("XML:", "Raw profile"))})
+    except Exception as error:  # a damaged file gets nearly any error out of one decoder or another
+        raise MetadataError("it could not be checked to stay the same") from error
+    return frames

@@ -1,0 +1,82 @@
+"""XMP sidecars: which ones belong to a photo, and reading and writing them."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from threem.errors import MetadataError
+from threem.files import editing, write_file
+from threem.metadata import xmp
+from threem.photos.finding import BESIDE_RAW
+from threem.photos.loading import is_photo_name
+from threem.photos.raw import is_raw_name
+
+MAX_BYTES = 2**26
+
+
+class SidecarNames:
+    """It lists each folder once."""
+
+    def __init__(self, naming: str = "full") -> None:
+        self._naming = naming
+        self._folders: dict[Path, dict[str, list[str]]] = {}
+
+    def existing(self, photo: Path) -> list[Path]:
+        """`beach.jpg.xmp`, `beach.xmp` or both."""
+        stems = [photo.name, *([photo.stem] if self._owns_stem(photo) else [])]
+        names = [name for stem in stems for name in self._by_stem(photo.parent).get(stem, ())]
+        return [photo.with_name(name) for name in names if name.lower().endswith(".xmp")]
+
+    def to_write(self, photo: Path) -> list[Path]:
+        by_stem = self._naming == "stem" and self._owns_stem(photo)
+        return self.existing(photo) or [photo.with_name(f"{photo.stem if by_stem else photo.name}.xmp")]
+
+    def _owns_stem(self, photo: Path) -> bool:
+        """Of `a.jpg` and `a.png`, neither owns `a.xmp`. A RAW file does, and so does the JPEG of the same shot."""
+        names = self._by_stem(photo.parent).get(photo.stem, [])
+        if any(map(is_raw_name, names)):
+            return is_raw_name(photo) or photo.suffix.lower() in BESIDE_RAW
+        return sum(map(is_photo_name, names)) <= 1
+
+    def _by_stem(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._folders:
+            self._folders[folder] = defaultdict(list)
+            for name in sorted(os.listdir(folder)):
+                self._folders[folder][os.path.splitext(name)[0]].append(name)
+        return self._folders[folder]
+
+
+def read_packet(sidecar: Path) -> str:
+    """Empty, if there is no such file."""
+    if not os.path.lexists(sidecar):
+        return ""
+    if not sidecar.is_file() or sidecar.stat().st_size > MAX_BYTES:
+        raise MetadataError(f"it is not a file of at most {MAX_BYTES >> 20} MB")
+    try:
+        return sidecar.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise MetadataError("it is not UTF-8, as an XMP sidecar must be") from None
+
+
+def write_packet(sidecar: Path, packet: str) -> None:
+    if not sidecar.exists():
+        write_file(sidecar, packet)
+        return
+    with editing(sidecar) as scratch:
+        scratch.write_bytes(packet.encode())
+
+
+class Sidecar:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def is_tagged(self) -> bool:
+        return xmp.NAMESPACE in read_packet(self.path)
+
+    def read(self) -> xmp.Tags:
+        return xmp.tags_in(xmp.parse(read_packet(self.path)))
+
+    def merge(self, tags: xmp.Tags, overwrite: bool, dry_run: bool) -> None:
+        packet = xmp.merged(read_packet(self.path), tags, overwrite)
+        if not dry_run:
+            write_packet(self.path, packet)

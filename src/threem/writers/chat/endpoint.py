@@ -1,0 +1,123 @@
+"""The writer for a model behind an OpenAI-compatible chat completions API."""
+
+import base64
+import io
+import os
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from threem.config import DecodingConfig
+from threem.errors import ConfigError, ModelError, ServerError
+from threem.hosts import is_loopback
+from threem.writers.chat.base import ChatWriter, Message, Reply, chat_capabilities
+
+KEY_VARIABLE = "THREEM_API_KEY"
+IN_FLIGHT = 4
+RETRIES = 3  # by the client, which backs off and heeds Retry-After
+TIMEOUT = openai.Timeout(300, connect=5)  # seconds. A server may load the model for the first request
+# What Ollama, llama.cpp, vLLM and LM Studio say of a text-only model.
+_TEXT_ONLY = re.compile(
+    r"not support (image|vision|multimodal)|image input|not (a )?multimodal|only supported by", re.I
+)
+
+
+class EndpointWriter(ChatWriter):
+    batch_size = 4
+
+    def __init__(self, name: str, url: str) -> None:
+        self.name = name
+        self.capabilities = chat_capabilities()
+        self._url = url
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise ConfigError(f"{KEY_VARIABLE} travels in a header, so it must be one line of ASCII.")
+        self._refused_fields: set[str] = set()
+        self._client = openai.OpenAI(
+            base_url=url,
+            api_key=self._key or "none",  # or the client would send OPENAI_API_KEY to this server
+            default_headers={"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit},  # type: ignore[dict-item]
+            max_retries=RETRIES,
+            timeout=TIMEOUT,
+            # A photo that is meant for this machine goes through no proxy, and follows no redirect.
+            http_client=openai.DefaultHttpxClient(
+                trust_env=not is_loopback(urlsplit(url).hostname), follow_redirects=False
+            ),
+        )
+
+    def complete(self, messages: Sequence[Message], options: DecodingConfig) -> list[Reply]:
+        pool = ThreadPoolExecutor(IN_FLIGHT)
+        try:
+            return list(pool.map(self._ask, messages))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _ask(self, message: Message) -> Reply:
+        fields = self._fields(message)
+        try:
+            return _reply_of(self._client.chat.completions.create(**fields))
+        except openai.APIConnectionError as error:
+            problem = "took too long to answer" if isinstance(error, openai.APITimeoutError) else "does not answer"
+            raise ServerError(f"The server at {self._url} {problem}. Check that it is running.") from None
+        except openai.APIStatusError as error:
+            status = error.status_code
+            said = self._said(error)
+        except (openai.OpenAIError, ValueError, AttributeError, LookupError, TypeError):
+            raise ServerError(f"{self._url} does not answer as a chat completions API does. Check the URL.") from None
+        optional = [name for name in ("logprobs", "max_tokens") if name in fields and name in said]
+        if status in (400, 422) and optional:
+            self._refused_fields.update(optional)
+            return self._ask(message)
+        if status == 400 and re.search("content.(filter|policy)", said):
+            return Reply("", failure=f"it refused ({said})")
+        raise self._explained(status, said)
+
+    def _fields(self, message: Message) -> dict[str, Any]:
+        message.image.save(jpeg := io.BytesIO(), "JPEG", quality=90)
+        photo = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+        content = [{"type": "image_url", "image_url": {"url": photo}}, {"type": "text", "text": message.text}]
+        # Ollama and LM Studio document only the older name, and some hosted models take only the newer.
+        limit = "max_completion_tokens" if "max_tokens" in self._refused_fields else "max_tokens"
+        fields = {
+            "model": self.name,
+            "messages": [{"role": "user", "content": content}],
+            limit: message.max_tokens,
+            "temperature": message.temperature,
+            "seed": message.seed,
+        }
+        if "logprobs" not in self._refused_fields:
+            fields["logprobs"] = True
+        return fields
+
+    def _said(self, error: openai.APIStatusError) -> str:
+        """The server's own message, which may quote the key."""
+        text = str(error.body.get("message", error.body) if isinstance(error.body, dict) else error.body or "")
+        if self._key:
+            text = text.replace(self._key, "[key]")
+        return " ".join(text.split())[:300]
+
+    def _explained(self, status: int, said: str) -> Exception:
+        if status in (401, 403):  # its message is left out, since it may quote a part of the key
+            return ConfigError(
+                f"The server at {self._url} refuses the key ({status}). Set {KEY_VARIABLE} to one it takes."
+            )
+        if _TEXT_ONLY.search(said):
+            return ModelError(f"{self.name} cannot see images. Name a vision model with -m. The server said: {said}")
+        if status == 404:
+            return ModelError(f"The server at {self._url} has no model {self.name}, or no chat API. It said: {said}")
+        return ServerError(f"The server at {self._url} answered with error {status}: {said}")
+
+
+def _reply_of(completion: Any) -> Reply:
+    choice = completion.choices[0]
+    if choice.message.refusal or choice.finish_reason == "content_filter":
+        return Reply("", failure=f"it refused ({choice.message.refusal or 'its content filter':.80})")
+    tokens = choice.logprobs and choice.logprobs.content
+    logprobs = [token.logprob for token in tokens or () if token.logprob is not None]
+    text = (choice.message.content or "").strip()
+    return Reply(text, fmean(logprobs) if logprobs else None, choice.finish_reason == "length")

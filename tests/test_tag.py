@@ -1,0 +1,261 @@
+"""`threem tag`. Every result is read back with ExifTool."""
+
+import errno
+import json
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from chat_server import says
+from PIL import Image, ImageCms, TiffImagePlugin
+
+import threem
+from threem.metadata import xmp
+from threem.photos.loading import load_photo
+
+pytestmark = pytest.mark.skipif(not shutil.which("exiftool"), reason="ExifTool is not on the PATH")
+
+OURS = {
+    "XMP-dc:Title": "Red & <Ready>",
+    "XMP-dc:Description": 'lang="fr" A café dog stands on grass. 🐕',
+    "XMP-iptcCore:AltTextAccessibility": "A dog stands.",
+    "XMP-dc:Subject": ["dog", "grass"],
+    "XMP-digiKam:TagsList": ["dog", "grass"],
+}
+DEVELOPED = """\ufeff<?xml version="1.0" encoding="UTF-8"?>
+<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+<rdf:Description rdf:about="" xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmlns:dc="http://purl.org/dc/elements/1.1/"
+ xmlns:crs="http://ns.adobe.com/camera-raw-settings/1.0/" xmlns:darktable="http://darktable.sf.net/"
+ xmlns:lr="http://ns.adobe.com/lightroom/1.0/" xmlns:odd="http://example.org/odd/"
+ xmlns:photoshop="http://ns.adobe.com/photoshop/1.0/" photoshop:City="Porto" photoshop:Country="Portugal"
+ xmp:Rating="4" xmp:CreateDate="2021-02-03T12:34:56.70+02:00" crs:Exposure2012="+0.50" odd:Thing="é">
+<crs:ToneCurvePV2012><rdf:Seq><rdf:li>0, 0</rdf:li><rdf:li>255, 255</rdf:li></rdf:Seq></crs:ToneCurvePV2012>
+<crs:Look><rdf:Description crs:Name="Vivid"><crs:Group><rdf:Alt><rdf:li xml:lang="x-default">Profiles</rdf:li></rdf:Alt>
+</crs:Group></rdf:Description></crs:Look>
+<darktable:history><rdf:Seq>{}</rdf:Seq></darktable:history>
+<dc:title><rdf:Alt><rdf:li xml:lang="x-default">Mine</rdf:li><rdf:li xml:lang="de">Meins</rdf:li></rdf:Alt></dc:title>
+<dc:subject><rdf:Bag><rdf:li>Porto</rdf:li><rdf:li>Dog</rdf:li></rdf:Bag></dc:subject>
+<lr:hierarchicalSubject><rdf:Bag><rdf:li>Places|Porto</rdf:li><rdf:li>Dog</rdf:li></rdf:Bag></lr:hierarchicalSubject>
+</rdf:Description></rdf:RDF></x:xmpmeta>
+""".format("".join(f'<rdf:li darktable:num="{n}" darktable:params="{"ab" * 3000}"/>' for n in range(12)))
+
+
+def exiftool(*arguments):
+    return subprocess.run(["exiftool", *map(str, arguments)], check=True, capture_output=True).stdout
+
+
+def read(path):
+    [tags] = json.loads(exiftool("-j", "-G1", "-struct", "-b", "-all", "-ImageDataHash", path))
+    moving = ("System:", "SourceFile", "XMP-x:", "Offset", "Composite:")
+    return {key: value for key, value in tags.items() if not any(part in key for part in moving)}
+
+
+def differences(path, tags):
+    found = read(path)
+    return {key: (value, found.get(key)) for key, value in tags.items() if found.get(key) != value}
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def picture():
+    return Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8))
+
+
+def save_dng(path, orientation=1):
+    """A real, if tiny, RAW file: a red scene behind a Bayer filter."""
+    sensor = np.full((64, 96), 3000, np.uint16)
+    sensor[::2, ::2] = 60000
+    tags = TiffImagePlugin.ImageFileDirectory_v2()
+    for number, kind, value in [
+        (50706, 1, b"\1\4\0\0"),
+        (33421, 3, (2, 2)),
+        (33422, 1, b"\0\1\1\2"),
+        (274, 3, orientation),
+    ]:
+        tags.tagtype[number] = kind
+        tags[number] = value
+    Image.fromarray(sensor).save(path, "TIFF", tiffinfo=tags)
+    black_is_zero, colour_filter = (b"\6\1\3\0\1\0\0\0" + value.to_bytes(2, "little") for value in (1, 32803))
+    path.write_bytes(path.read_bytes().replace(black_is_zero, colour_filter))
+
+
+@pytest.fixture
+def tag(run, server, tmp_path):
+    def reply(asked):
+        for word, key in {"a title": "Title", "two or three": "Description", "keywords": "Subject"}.items():
+            if word in asked.text:
+                value = OURS[f"XMP-dc:{key}"]
+                return says(value if isinstance(value, str) else ", ".join(value))
+        return says("Arr!" if "pirate" in asked.text else "A dog stands.")
+
+    server.replies = [reply]
+    return lambda *flags: run("tag", tmp_path, *server.flags, *flags)
+
+
+@pytest.fixture
+def photo(tmp_path):
+    picture().save(tmp_path / "beach.jpg")
+    return tmp_path / "beach.jpg"
+
+
+@pytest.mark.parametrize(("flags", "name"), [([], "beach.jpg.xmp"), (["--naming=stem"], "beach.xmp")])
+def test_a_new_sidecar_has_every_field_and_the_photo_is_untouched(tag, photo, flags, name):
+    before = photo.read_bytes()
+    assert tag(*flags).status == 0
+    assert not differences(photo.with_name(name), OURS)
+    assert (set(contents(photo.parent)), photo.read_bytes()) == ({"beach.jpg", name}, before)
+
+
+@pytest.mark.parametrize("name", ["beach.jpg.xmp", "beach.xmp", "beach.XMP"])
+def test_an_existing_sidecar_is_merged_into(tag, photo, name):
+    sidecar = photo.with_name(name)
+    sidecar.write_text(DEVELOPED, newline="\r\n")
+    sidecar.chmod(0o640)
+    before = read(sidecar)
+    assert tag().status == 0
+    keywords = {
+        "XMP-dc:Subject": ["Porto", "Dog", "grass"],
+        "XMP-lr:HierarchicalSubject": ["Places|Porto", "Dog", "grass"],
+        "XMP-digiKam:TagsList": ["Places/Porto", "Dog", "grass"],
+    }
+    assert not differences(sidecar, OURS | before | keywords)
+    assert (len(contents(photo.parent)), sidecar.stat().st_mode & 0o777) == (2, 0o640)
+    assert tag("--overwrite", "--voice=a pirate").status == 0
+    assert not differences(
+        sidecar, before | keywords | {"XMP-dc:Title": OURS["XMP-dc:Title"], "XMP-dc:Description": "Arr!"}
+    )
+
+
+@pytest.mark.parametrize("content", [DEVELOPED[:900].encode(), b"<notes/>", b"\xff\xfeh\0i\0", b"<!DOCTYPE x><x/>"])
+def test_a_sidecar_that_cannot_be_parsed_is_named_and_left_alone(tag, photo, content):
+    picture().save(photo.with_name("other.png"))
+    photo.with_name("beach.xmp").write_bytes(content)
+    done = tag()
+    assert (done.status, "beach.xmp" in done.err) == (3, True)
+    assert contents(photo.parent)["beach.xmp"] == content
+    assert set(contents(photo.parent)) == {"beach.jpg", "beach.xmp", "other.png", "other.png.xmp"}
+
+
+def test_a_sidecar_is_not_written_if_a_field_would_be_lost(tag, photo, monkeypatch):
+    def dropping(packet):
+        return parse(packet.replace('xmp:Rating="4"', ""))
+
+    parse = xmp.parse
+    monkeypatch.setattr(xmp, "parse", dropping)
+    photo.with_name("beach.xmp").write_text(DEVELOPED)
+    assert "lose its Rating" in tag().err
+    assert photo.with_name("beach.xmp").read_text() == DEVELOPED
+
+
+def test_a_new_sidecar_does_not_hide_what_is_inside_the_photo(tag, photo):
+    exiftool("-overwrite_original", "-IPTC:Caption-Abstract=Gran, 1974", "-IPTC:Keywords=family", photo)
+    tag()
+    theirs = {"XMP-dc:Description": "Gran, 1974", "XMP-digiKam:TagsList": ["family", "dog", "grass"]}
+    assert not differences(photo.with_name("beach.jpg.xmp"), theirs)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "a.tif", "é 猫.JPG"])
+def test_embedding_changes_nothing_else(tag, tmp_path, name):
+    photo = tmp_path / name
+    picture().save(photo, icc_profile=ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    marks = ["-Artist=Ana", "-Orientation#=6", "-GPSLatitude=41.1", "-XMP:Rating=5", "-ImageDescription=SONY DSC"]
+    exiftool("-overwrite_original", *marks, photo)
+    photo.chmod(0o604)
+    before, pixels = read(photo), load_photo(photo)
+    assert tag("--embed").status == 0
+    assert not differences(photo, before | OURS)
+    assert (load_photo(photo), photo.stat().st_mode & 0o777, list(contents(tmp_path))) == (pixels, 0o604, [name])
+    assert "tagged already" in tag("--embed").err
+
+
+def test_embedding_keeps_a_jpegs_scan_and_the_video_after_it(tag, photo):
+    photo.write_bytes(photo.read_bytes() + b"motion photo")
+    scan = photo.read_bytes().partition(b"\xff\xda")[2]
+    assert tag("--embed").status == 0
+    assert photo.read_bytes().endswith(scan)
+
+
+def test_no_page_of_a_tiff_is_lost(tag, tmp_path):
+    picture().save(tmp_path / "a.tif", save_all=True, append_images=[picture()] * 14)
+    tag("--embed")
+    assert Image.open(tmp_path / "a.tif").n_frames == 15
+
+
+def test_a_full_disk_leaves_the_photo_whole(tag, photo, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = contents(photo.parent)
+    monkeypatch.setattr(os, "fsync", full)
+    done = tag("--embed")
+    assert (done.status, "beach.jpg" in done.err, contents(photo.parent)) == (1, True, before)
+
+
+def test_a_read_only_photo_is_skipped(tag, photo):
+    photo.chmod(0o444)
+    before = contents(photo.parent)
+    assert (tag("--embed").status, contents(photo.parent)) == (3, before)
+
+
+@pytest.mark.parametrize("flags", [[], ["--embed"]])
+def test_a_dry_run_shows_and_writes_nothing(tag, photo, flags):
+    before = contents(photo.parent)
+    assert "dog, grass" in tag("--dry-run", *flags).out
+    assert contents(photo.parent) == before
+
+
+def test_a_second_run_does_only_the_new_photos_and_loads_no_model(tag, run, photo, server, monkeypatch):
+    tag()
+    picture().save(photo.with_name("new.jpg"))
+    assert ("new.jpg" in (out := tag().out), "beach.jpg" in out) == (True, False)
+    monkeypatch.setattr("threem.writers.sources.ModelSource.load", None)
+    assert threem.tag(photo.parent) == threem.TagResult((), 2, ())
+
+
+def test_two_photos_of_one_stem_keep_their_sidecars_apart(tag, photo):
+    picture().save(photo.with_suffix(".png"))
+    tag("--naming=stem")
+    assert set(contents(photo.parent)) == {"beach.jpg", "beach.jpg.xmp", "beach.png", "beach.png.xmp"}
+
+
+def test_a_raw_file_is_read_upright(tmp_path):
+    save_dng(tmp_path / "a.dng", orientation=6)
+    image = load_photo(tmp_path / "a.dng")
+    red, green, blue = image.getpixel((10, 10))
+    assert image.height > image.width and red > 1.5 * max(green, blue)
+
+
+def test_a_raw_and_its_jpeg_are_captioned_once_and_the_raw_is_never_written(tag, run, photo, server):
+    for name in ("beach.DNG", "alone.dng", "disguised.tif"):
+        save_dng(photo.with_name(name))
+    for name in ("a.mp4", "b.mp4", "c.zip"):
+        photo.with_name(name).touch()
+    picture().save(photo.with_name("phone.heic"))
+    before = contents(photo.parent)
+    done = tag("--embed")
+    assert "3 files of other kinds: 2 .mp4, 1 .zip" in done.err
+    changed = {name for name, content in contents(photo.parent).items() if content != before.get(name)}
+    assert changed == {"beach.jpg", "beach.DNG.xmp", "alone.dng.xmp", "phone.heic.xmp"}
+    assert not differences(photo.with_name("beach.DNG.xmp"), OURS)
+    lines = run("caption", photo.parent, *server.flags, "-s", "title", "--format=jsonl").lines
+    assert [os.path.basename(line["image"]) for line in lines] == ["alone.dng", "beach.jpg", "phone.heic"]
+
+
+def test_the_place_and_the_date_are_a_note_only_on_request(tag, photo, server):
+    exiftool("-overwrite_original", "-DateTimeOriginal=2024:01:14 10:00:00", "-IPTC:City=Braga", photo)
+    tag("--dry-run")
+    assert not any("Braga" in one.text for one in server.asked)
+    tag("--dry-run", "--note-from=place,date", "--note=Rex")
+    assert "Rex, Braga, 14 January 2024" in server.asked[-1].text
+    photo.with_name("beach.xmp").write_text(DEVELOPED)
+    tag("--dry-run", "--note-from=place")
+    assert ": Porto, Portugal\n" in server.asked[-1].text
+
+
+def test_a_model_without_titles_names_one_that_has_them(run, photo):
+    done = run("tag", photo, "-m", "flickrstyle-3m")
+    assert (done.status, "everyday" in done.err) == (2, True)
