@@ -21,19 +21,19 @@ ENTRIES, STEPS = 200_000, 20
 OPEN = """
 import sys
 from threem.data import read_data
-from threem.features.dataset import DatasetFeatures, MadeElsewhere
+from threem.features.dataset import DatasetFeatures, PrecomputedFeatures
 from threem.presets import make_config
 from threem.runtime import Runtime
 
 data, config = read_data(sys.argv[1]), make_config("updown")
-DatasetFeatures(data, data.rows, config, Runtime.choose("cpu", "fp32"), MadeElsewhere()).prepare()
+DatasetFeatures(data, data.rows, config, Runtime.choose("cpu", "fp32"), PrecomputedFeatures()).prepare()
 """
 TRAIN = f"""
 import sys, threem
-from threem.training.trainer import Worker
+from threem.training.trainer import StageTrainer
 
-update = Worker.update
-Worker.update = lambda *given: update(*given) if given[-1] < {STEPS} else sys.exit()
+update = StageTrainer.update
+StageTrainer.update = lambda *given: update(*given) if given[-1] < {STEPS} else sys.exit()
 threem.train(sys.argv[1], sys.argv[2], arch="updown", device="cpu", precision="fp32")
 """
 

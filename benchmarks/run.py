@@ -13,6 +13,7 @@ NAMES = (
     "captioning",
     "first_caption",
     "teaching",
+    "tagging",
     "runtimes",
     "paper_size",
     "scoring",

@@ -26,7 +26,7 @@ OURS = {
 }
 DEVELOPED = """\ufeff<?xml version="1.0" encoding="UTF-8"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
-<rdf:Description rdf:about="" xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmlns:dc="http://purl.org/dc/elements/1.1/"
+<rdf:Description rdf:about="uuid:1" xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmlns:dc="http://purl.org/dc/elements/1.1/"
  xmlns:crs="http://ns.adobe.com/camera-raw-settings/1.0/" xmlns:darktable="http://darktable.sf.net/"
  xmlns:lr="http://ns.adobe.com/lightroom/1.0/" xmlns:odd="http://example.org/odd/"
  xmlns:photoshop="http://ns.adobe.com/photoshop/1.0/" photoshop:City="Porto" photoshop:Country="Portugal"
@@ -177,6 +177,22 @@ def test_embedding_keeps_a_jpegs_scan_and_the_video_after_it(tag, photo):
     scan = photo.read_bytes().partition(b"\xff\xda")[2]
     assert tag("--embed").status == 0
     assert photo.read_bytes().endswith(scan)
+
+
+def test_embedding_keeps_iptc_in_its_own_order(tag, photo):
+    iptc = b"\x1c\x02\x5a\0\5Porto\x1c\x02\x19\0\3sea"
+    block = b"Photoshop 3.0\0" + b"8BIM\4\4\0\0" + len(iptc).to_bytes(4) + iptc
+    photo.write_bytes(b"\xff\xd8\xff\xed" + (len(block) + 2).to_bytes(2) + block + photo.read_bytes()[2:])
+    assert tag("--embed").status == 0
+    assert block in photo.read_bytes()
+    assert read(photo)["XMP-dc:Subject"] == ["sea", "dog", "grass"]
+
+
+def test_embedded_xmp_is_merged_into_as_it_stands(tag, tmp_path):
+    picture().save(tmp_path / "a.webp", xmp=DEVELOPED.encode())
+    before = {key: value for key, value in read(tmp_path / "a.webp").items() if "Subject" not in key}
+    assert tag("--embed").status == 0
+    assert not differences(tmp_path / "a.webp", before)
 
 
 def test_no_page_of_a_tiff_is_lost(tag, tmp_path):

@@ -1,35 +1,41 @@
-"""In a PNG or a WebP, Exiv2 encodes Exif afresh, which can break a maker note. This puts the original chunk back."""
+"""Exiv2 encodes Exif and IPTC afresh, which can break a maker note or IPTC's digest. This puts the originals back."""
 
-from threem.photos.repair import PNG
+from collections.abc import Iterator
+
+from threem.photos.repair import JPEG, PNG
+
+Chunk = tuple[bytes, slice]  # its kind, and where it lies in the file
+KEPT = (b"eXIf", b"EXIF", b"\xe1Exif", b"\xedPhot")  # of PNG, of WebP, and JPEG's two
 
 
-def with_exif_of(original: bytes, written: bytes) -> bytes:
-    old = _exif_chunk(original)
-    new = _exif_chunk(written)
-    if not (old and new):
-        return written
-    content = written[: new.start] + original[old] + written[new.stop :]
+def with_older_metadata_of(original: bytes, written: bytes) -> bytes:
+    for kind in KEPT:
+        old = [span for name, span in _chunks(original) if name == kind]
+        new = [span for name, span in _chunks(written) if name == kind]
+        if len(old) == len(new) == 1:
+            written = written[: new[0].start] + original[old[0]] + written[new[0].stop :]
+    if written.startswith(b"RIFF"):  # it states its own size
+        return written[:4] + (len(written) - 8).to_bytes(4, "little") + written[8:]
+    return written
+
+
+def _chunks(content: bytes) -> Iterator[Chunk]:
     if content.startswith(PNG):
-        return content
-    return content[:4] + (len(content) - 8).to_bytes(4, "little") + content[8:]  # RIFF states its own size
-
-
-def _exif_chunk(content: bytes) -> slice | None:
-    is_png = content.startswith(PNG)
-    if not (is_png or content.startswith(b"RIFF")):
-        return None
-    start = 8 if is_png else 12
-    while start + 8 <= len(content):
-        first = content[start : start + 4]
-        second = content[start + 4 : start + 8]
-        if is_png:
-            name = second
-            end = start + 12 + int.from_bytes(first, "big")
-        else:
-            name = first
-            size = int.from_bytes(second, "little")
+        start = 8
+        while head := content[start : start + 8]:
+            end = start + 12 + int.from_bytes(head[:4], "big")
+            yield head[4:], slice(start, end)
+            start = end
+    elif content.startswith(b"RIFF"):
+        start = 12
+        while head := content[start : start + 8]:
+            size = int.from_bytes(head[4:], "little")
             end = start + 8 + size + size % 2
-        if name.upper() == b"EXIF":
-            return slice(start, end)
-        start = end
-    return None
+            yield head[:4], slice(start, end)
+            start = end
+    elif content.startswith(JPEG):
+        start = 2
+        while (head := content[start : start + 8]).startswith(b"\xff") and head[1:2] != b"\xda":  # up to the scan
+            end = start + 2 + int.from_bytes(head[2:4], "big")
+            yield head[1:2] + head[4:], slice(start, end)
+            start = end

@@ -4,16 +4,17 @@ import hashlib
 import io
 import os
 import warnings
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import exiv2
-from PIL import Image, ImageSequence
+from PIL import Image
 
 from threem.errors import MetadataError
 from threem.files import editing
 from threem.metadata import xmp
-from threem.metadata.chunks import with_exif_of
+from threem.metadata.chunks import with_older_metadata_of
 from threem.photos.loading import FORMATS
 
 WRITABLE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff")  # Exiv2 cannot write HEIC
@@ -60,7 +61,7 @@ class Embedded:
         )
 
     def is_tagged(self) -> bool:
-        return xmp.NAMESPACE in open_metadata(self.path).xmpPacket()
+        return xmp.NAMESPACE in _packet_of(open_metadata(self.path))
 
     def read(self) -> xmp.Tags:
         """With what older programs put in IPTC and Exif."""
@@ -80,22 +81,27 @@ class Embedded:
         """The new file is made in memory and compared with the old, and only then takes its place."""
         before = self.path.read_bytes()
         image = open_metadata(before)
-        packet = xmp.merged(image.xmpPacket(), tags, overwrite)
+        packet = xmp.merged(_packet_of(image), tags, overwrite)
         try:
             image.setXmpPacket(packet)
             image.writeXmpFromPacket(True)
             image.writeMetadata()
         except exiv2.Exiv2Error as error:
             raise MetadataError(f"Exiv2 cannot write to it ({error.message})") from error
-        after = with_exif_of(before, bytes(image.data()))
+        after = with_older_metadata_of(before, bytes(image.data()))
         new = open_metadata(after)
-        if xmp.NAMESPACE not in new.xmpPacket() or not _other_metadata(open_metadata(before)) <= _other_metadata(new):
+        if xmp.NAMESPACE not in _packet_of(new) or not _other_metadata(open_metadata(before)) <= _other_metadata(new):
             raise MetadataError("writing to it would change its other metadata")
         if _pixels(before) != _pixels(after):
             raise MetadataError("writing to it would change its pixels, pages, colour profile or text")
         if not dry_run:
             with editing(self.path) as scratch:
                 scratch.write_bytes(after)
+
+
+def _packet_of(image: Any) -> str:
+    """As it stands in the file. `image.xmpPacket()` would give it as Exiv2 writes it."""
+    return str(image.xmpData().xmpPacket())
 
 
 def _other_metadata(image: Any) -> set[tuple[str, str]]:
@@ -108,10 +114,11 @@ def _pixels(content: bytes) -> list[object]:
     frames: list[object] = []
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content), formats=FORMATS) as image:
-            if image.format == "JPEG":
-                image.draft(None, (1, 1))
-            for frame in ImageSequence.Iterator(image):
-                frames.append((hashlib.sha256(frame.tobytes()).digest(), frame.info.get("icc_profile")))
+            for index in range(getattr(image, "n_frames", 1)):
+                # An edited JPEG may still list further frames, such as a depth map, that it no longer has.
+                with suppress(OSError, ValueError, SyntaxError) if index and image.format == "MPO" else nullcontext():
+                    image.seek(index)
+                    frames.append((hashlib.sha256(image.tobytes()).digest(), image.info.get("icc_profile")))
             texts = getattr(image, "text", {})  # a PNG's own, such as an image generator's prompt
             frames.append({key: text for key, text in texts.items() if not key.startswith(("XML:", "Raw profile"))})
     except Exception as error:  # a damaged file gets nearly any error out of one decoder or another

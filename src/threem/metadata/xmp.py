@@ -17,6 +17,7 @@ SUBJECT = "Xmp.dc.subject"
 TAGS_LIST = "Xmp.digiKam.TagsList"  # Immich reads this, and never dc:subject
 HIERARCHY = "Xmp.lr.hierarchicalSubject"
 _STRUCTURE = ("{http://www.w3.org/1999/02/22-rdf-syntax-ns#}", "{adobe:ns:meta/}", "{http://www.w3.org/XML/1998/")
+_ABOUT = re.compile(r"""<rdf:Description[^>]*?\s(?:rdf:)?about=("[^"<]+"|'[^'<]+')""")
 # What cameras put where a description belongs.
 _BOILERPLATE = re.compile(
     r"[A-Z ]* DIGITAL CAMERA|SONY DSC|DCIM.*|SAMSUNG.*|<.*>|default|dav|cof|Exif_JPEG_\w+|Screenshot|Created with GIMP"
@@ -92,8 +93,10 @@ def merged(packet: str, new: Tags, overwrite: bool) -> str:
     failed, result = exiv2.XmpParser.encode(data, flags, 1)
     if failed:
         raise MetadataError("Exiv2 cannot write its XMP back")
+    if about := _ABOUT.search(packet):  # Exiv2 empties it
+        result = result.replace('rdf:about=""', f"rdf:about={about[1]}", 1)
     if lost := [name for name, value in _leaves(packet) - _leaves(result) if value not in map(str.strip, replaced)]:
-        raise MetadataError(f"writing it back would lose its {lost[0].rpartition('}')[2]}")
+        raise MetadataError(f"writing it back would lose its {lost[0].rpartition('}')[2] or 'structure'}")
     return str(result)
 
 
@@ -136,7 +139,7 @@ def _leaves(packet: str) -> Counter[tuple[str, str]]:
         name = name if element.tag.startswith(_STRUCTURE) else element.tag
         found = [(name, element.text or "")]
         for key, value in element.attrib.items():
-            if key.endswith(("#}resource", "#}value")):
+            if key.endswith(("#}resource", "#}value", "#}nodeID")):
                 found.append((name, value))
             elif key.startswith("{") and not key.startswith(_STRUCTURE):
                 found.append((key, value))

@@ -152,7 +152,9 @@ def square_pixels(image: Image.Image, side: int, resample: Image.Resampling) -> 
 
 
 def _unreadable(photo: Photo, error: Exception) -> PhotoError:
-    if isinstance(error, UnidentifiedImageError):
+    if str(photo_name(photo)).lower().endswith(".svg"):
+        reason = "it is an SVG drawing, and not a photo"
+    elif isinstance(error, UnidentifiedImageError):
         reason = "it is empty, or not a photo in a known format"
     else:
         reason = getattr(error, "strerror", None) or str(error).rstrip(".")

@@ -8,11 +8,12 @@ _UP_TO_REASONING_END = re.compile(
 )
 _OPEN_REASONING = re.compile(rf"(?:<(?:{_REASONING})>|\[THINK\]|◁think▷|<\|channel\|?>).*", re.I | re.S)
 _MARKUP = re.compile(r"</?(?:answer|caption)>|<\|\w+\|>|```\w*\n|```|\*\*|^#{1,6} |^> ", re.M)
-_KIND = r"(?:caption|title|keyword|description|sentence|line|option|alt text|answer)s?"
+_LABEL = r"caption|title|keywords|description|option|alt\stext"
+_KIND = rf"(?:{_LABEL}|sentence|line|answer)s?"
 _PREAMBLE = re.compile(
     rf"""\A(?:(?:sure|okay|ok|certainly|of\ course|absolutely|alright)\b[^:\n]{{0,20}}?[,.!]\s+)?
     (?:(?:here(?:['’]s|\ is|\ are)|how\ about)\b[^:\n]*\b{_KIND}\b[^:\n]*(?::|[.!]\n)  # Here is a caption for it:
-    | (?:[\w-]+\ ){{0,2}}(?:caption|title|keywords|description|option|alt\ text)(?:\ \d)?(?:\ \([^)\n]*\))?:)\s*                   # Funny caption:
+    | (?:[\w-]+\ ){{0,2}}(?:{_LABEL})(?:\ \d)?(?:\ \([^)\n]*\))?:)\s*  # Funny caption:
     | \A(?:sure|okay|certainly|of\ course|absolutely)[.!]?\n\s*""",
     re.I | re.X,
 )
