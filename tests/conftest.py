@@ -15,6 +15,8 @@ from threem.metrics.java import tools_folder
 from threem.training import loop
 from threem.training.trainer import StageTrainer
 
+pytest_plugins = ["browsing"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
@@ -29,6 +31,7 @@ def _own_cache(tmp_path_factory):
         (cache / "tools").symlink_to(tools)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("THREEM_CACHE", str(cache))
+        patch.setenv("THREEM_DATA", str(tmp_path_factory.mktemp("data")))
         yield
 
 

@@ -14,10 +14,10 @@ from threem.writers.sources import find_source
 
 
 @contextmanager
-def served(batcher, *, local=True, token=None, **limits):
+def served(batcher, *, local=True, token=None, port=0, **limits):
     app = create_app(batcher, local=local, token=token, limits=Limits(**limits))
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -12,7 +12,7 @@ from PIL import Image
 import threem
 from threem.outputs.documents import Document
 
-# Each @ is where alt text must go in Markdown's syntax, and each ^ where an attribute must.
+# Each @ is where alt text must go in Markdown's syntax, and each ¬ where an attribute must.
 MARKDOWN = """---
 cover: ![](a.png)
 ---
@@ -20,7 +20,7 @@ cover: ![](a.png)
 ![Mine](a.png) `![](a.png)` \\![](a.png) ![][undefined] <!-- ![](a.png) <img src=a.png> -->
 
 > - ![@][ref]
->   <IMG^ SRC='a.png' width=3>
+>   <IMG¬ SRC='a.png' width=3>
 
 ```
 ![](a.png) <img src=a.png>
@@ -32,18 +32,28 @@ cover: ![](a.png)
 |---|---|
 | ![@](é.png) | <img alt="" src="a.png"> |
 
-<div>
+!!! note
+
+    ![@](a.png)
+
+[^1]: ![@](a.png)
+
+{% highlight md %}
 ![](a.png)
-<img^
+{% endhighlight %}
+
+<div>
+<img src="a.png" {% if x %}alt="{{x}}"{% endif %}>
+<img¬
   src="a.png"/>
 </div>
 
 [ref]: ./a.png"""
 HTML = """<!doctype html><title><img src=a.png></title>
 <script>x = "<img src=a.png>"</script><!-- <img src=a.png> --><textarea><img src=a.png></textarea>
-<p title="<img src=a.png>"><img^ src=a.png><img alt src=a.png><img src=a.png ALT=''><img src=a.png role=presentation>
-<picture><source srcset=a.png><img^ src="my&#32;photo.png" title="a > b" data-alt=x /></picture>![](a.png)
-<img^ srcset="a.png 1x, b.png 2x">
+<p title="<img src=a.png>"><img¬ src=a.png><img alt src=a.png><img src=a.png ALT=''><img src=a.png role=presentation>
+<picture><source srcset=a.png><img¬ src="my&#32;photo.png" title="a > b" data-alt=x /></picture>![](a.png)
+<img¬ srcset="a.png 1x, b.png 2x">
 """
 
 
@@ -65,7 +75,7 @@ def alt(run, server, site):
 @pytest.mark.parametrize(("newline", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r", "utf-8")])
 def test_only_the_alt_text_changes(alt, site, name, form, newline, encoding):
     def version(text, attribute):
-        return form.replace("@", text).replace("^", attribute).replace("\n", newline).encode(encoding)
+        return form.replace("@", text).replace("¬", attribute).replace("\n", newline).encode(encoding)
 
     (site / name).write_bytes(version("", ""))
     assert alt().status == 0
@@ -96,6 +106,13 @@ def test_what_is_remote_missing_or_outside_is_listed_and_never_read(alt, site, s
     assert [one.image.size for one in server.asked] == [(8, 8)]
     assert (site / "a.md").read_text().endswith("![](/../private.png)\n![A dog.](/a.png)\n")
     assert (site.parent / "outside.md").read_text() == "![](private.png)"
+
+
+@pytest.mark.parametrize("text", ["![](my photo.png)", "![]({{ site.url }}/a.png)", "<figure markdown>\n![](a.png)"])
+def test_what_only_looks_like_an_image_is_listed(alt, site, text):
+    (site / "a.md").write_text(text)
+    done = alt("--write")
+    assert (done.status, "standard Markdown" in done.err, (site / "a.md").read_text()) == (3, True, text)
 
 
 def test_a_page_in_an_old_encoding_gets_character_references(site, server):

@@ -92,6 +92,7 @@ def test_bad_input_gets_a_4xx_that_names_the_cause(batcher, photo, toy):
             (post(url, photo, style="pirat"), 422, "Did you mean pirate"),
             (post(url, photo, style=["pirate"] * 17), 422, "style: .*16"),
             (post(url, photo, styles="pirate"), 422, "Unknown field 'styles'. Did you mean style"),
+            (post(url, photo, strength=[1, 2]), 422, "takes one strength"),
             (post(url, photo, strength="nan"), 422, "strength"),
             (post(url, photo, model=str(toy.folder)), 404, "no model"),
             (
@@ -183,7 +184,7 @@ def test_schemathesis_finds_nothing(url, tmp_path):
     result = subprocess.run(
         command, cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"NO_PROXY": "127.0.0.1"}
     )
-    assert (result.returncode, "Tested: 4" in result.stdout) == (0, True), result.stdout
+    assert (result.returncode, "Tested: 9" in result.stdout) == (0, True), result.stdout
 
 
 def test_the_command_serves_on_loopback_and_stops_cleanly(seeing_model, photo, run):

@@ -101,6 +101,8 @@ def test_a_model_that_reasons_gets_more_tokens(ask, server):
         says("", "content_filter"),
         says("I'm sorry, but I can't help with that."),
         fails(400, "rejected by the content policy"),
+        fails(400, "Unable to process input image"),
+        fails(500, "failed to process image"),
     ],
 )
 def test_a_refused_photo_is_skipped_and_the_rest_go_on(run, server, photo, tmp_path, bad):

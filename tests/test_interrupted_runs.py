@@ -107,3 +107,10 @@ def test_a_branch_that_is_asked_for_by_name_is_updated(snapshot, monkeypatch):
     monkeypatch.setattr(hub, "_download", lambda *_: Path("newer"))
     assert hub.fetch("someone/voice", ["model.json"], exactly=True) == snapshot
     assert hub.fetch("someone/voice", ["model.json"], "main", exactly=True) == Path("newer")
+
+
+def test_a_folder_that_cannot_take_sidecars_is_found_before_any_captioning(run, server, toy, tmp_path, monkeypatch):
+    shutil.copy(toy.folder / "p0.jpg", tmp_path)
+    monkeypatch.setattr("os.access", lambda *_, **__: False)  # root may write anywhere
+    done = run("caption", tmp_path, *server.flags, "--format=sidecar")
+    assert (done.status, "not a writable folder" in done.err, server.asked) == (2, True, [])

@@ -4,6 +4,7 @@ import io
 import json
 import struct
 import unicodedata
+import zlib
 
 import numpy as np
 import openpyxl
@@ -83,6 +84,40 @@ def test_a_colour_profile_is_applied():
 def test_twelve_bits_stored_in_sixteen_are_not_dark():
     photo = encoded(Image.fromarray(np.array([[0, 2048, 4000]], np.uint16)), "TIFF")
     assert np.asarray(load_photo(photo))[0, :, 0].tolist() == [0, 128, 249]
+
+
+def deep_png(values):
+    def chunk(kind, body):
+        return len(body).to_bytes(4) + kind + body + zlib.crc32(kind + body).to_bytes(4)
+
+    header = struct.pack(">IIBBBBB", len(values) // 3, 1, 16, 2, 0, 0, 0)
+    pixels = zlib.compress(b"\0" + struct.pack(f">{len(values)}H", *values))
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
+
+
+def deep_tiff(values, order, deflate):
+    pixels = struct.pack(f"{order}{len(values)}H", *values)
+    pixels = zlib.compress(pixels) if deflate else pixels
+    tags = {
+        256: len(values) // 3,
+        257: 1,
+        258: 16,
+        259: 8 if deflate else 1,
+        262: 2,
+        273: 110,
+        277: 3,
+        279: len(pixels),
+    }
+    entries = b"".join(struct.pack(f"{order}HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
+    return {"<": b"II", ">": b"MM"}[order] + struct.pack(f"{order}HIH", 42, 8, len(tags)) + entries + bytes(4) + pixels
+
+
+@pytest.mark.parametrize("scale", [1, 16])
+def test_twelve_bit_colour_reads_as_sixteen_bit_colour_does(scale):
+    values = [scale * value for value in (0, 2056, 4095, 1028, 514, 0)]
+    tiffs = [deep_tiff(values, order, deflate) for order in "<>" for deflate in (False, True)]
+    for photo in [deep_png(values), *tiffs]:
+        assert np.asarray(load_photo(photo)).flatten().tolist() == [0, 128, 255, 64, 32, 0]
 
 
 def test_a_phones_200_megapixels_are_read_and_the_servers_limit_is_its_own():

@@ -2,12 +2,11 @@
 
 import base64
 import json
-import os
-import re
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from PIL import Image
+from playwright.sync_api import expect
 from serving import batcher_of, served
 from toy import make_toy
 
@@ -21,30 +20,6 @@ FILES = """([kind, bytes]) => {
     const Kind = kind === "drop" ? DragEvent : ClipboardEvent;
     document.dispatchEvent(new Kind(kind, {dataTransfer: files, clipboardData: files}));
 }"""
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = os.environ.get("THREEM_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    if not path:
-        pytest.skip("Chromium is not on the PATH; THREEM_CHROMIUM names it")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def page(browser):
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
-        page.on(
-            "request",
-            lambda sent: re.match(r"http://127\.0\.0\.1|blob:|data:|file:", sent.url) or faults.append(sent.url),
-        )
-        yield page
-    assert not faults
 
 
 @pytest.fixture(scope="module")
@@ -77,15 +52,19 @@ def test_picked_dropped_and_pasted_photos_get_captions_and_a_bad_one_says_why(op
         opened.evaluate(FILES, [kind, base64.b64encode((toy.folder / name).read_bytes()).decode()])
     expect(opened.locator(".words")).to_have_count(6)
     expect(opened.locator(".photo", has_text=MARKUP)).to_contain_text("not a photo")
+    expect(opened.get_by_role("button", name="Try again")).to_have_count(0)
+    warnings = []
+    opened.once("dialog", lambda dialog: warnings.append(dialog.message) or dialog.accept())
     rows = downloaded(opened, "Download all", tmp_path / "all.csv")
+    assert "1 photo that failed" in warnings[0]
     assert [(image, caption.split()[2]) for image, caption, style in rows if style == "pirate"] == [
-        ("p0.jpg", "red"),
-        ("drop.jpg", "green"),
         ("paste.jpg", "blue"),
+        ("drop.jpg", "green"),
+        ("p0.jpg", "red"),
     ]
     opened.get_by_role("button", name="Copy").first.click()
     expect(opened.get_by_role("button", name="Copied")).to_be_visible()
-    assert opened.evaluate("navigator.clipboard.readText()") == rows[4][1]
+    assert opened.evaluate("navigator.clipboard.readText()") == rows[0][1]
 
 
 def test_a_correction_survives_a_reload_and_a_new_strength_and_is_exported_as_typed(opened, toy, tmp_path):
@@ -106,6 +85,9 @@ def test_a_correction_survives_a_reload_and_a_new_strength_and_is_exported_as_ty
     assert "\"'=1+1" in (tmp_path / "mine.csv").read_text()
     opened.get_by_role("button", name="Undo edit").click()
     expect(opened.get_by_role("button", name="Export corrections")).to_be_disabled()
+    opened.reload()
+    opened.get_by_role("button", name="Redo edit").click()
+    expect(opened.get_by_label("butler caption of p0.jpg")).to_have_value(text)
 
 
 def test_an_export_warns_of_two_photos_with_one_name(opened, toy):
@@ -132,15 +114,22 @@ def test_a_second_tab_does_not_erase_a_correction(opened, toy):
     with other.expect_response("**/v1/captions"):
         other.get_by_role("slider").press("ArrowRight")
     expect(other.locator("#status")).to_be_empty()
+    other.get_by_label("butler caption").press("End")
+    other.keyboard.type(" Yours.")
+    expect(opened.get_by_label("butler caption")).to_have_value("Mine. Yours.")
     other.reload()
-    expect(other.get_by_label("butler caption")).to_have_value("Mine.")
+    expect(other.get_by_label("butler caption")).to_have_value("Mine. Yours.")
+    other.once("dialog", lambda dialog: dialog.accept() if "your corrections" in dialog.message else dialog.dismiss())
+    other.get_by_role("button", name="Remove").click()
+    expect(opened.locator(".photo")).to_have_count(0)
 
 
 def test_another_model_its_search_and_another_caption_work_by_keyboard_on_a_phone(opened, toy):
     opened.set_viewport_size({"width": 360, "height": 700})
     opened.set_input_files("#files", toy.folder / "p0.jpg")
-    opened.get_by_label("Model").press("ArrowDown")
+    opened.get_by_label("Model").first.press("ArrowDown")
     expect(opened.locator("textarea:visible")).to_have_count(8)
+    expect(opened.locator("#styles button")).to_have_count(31)
     opened.get_by_label("Find a style").fill("trait 2")
     expect(opened.locator("#styles [aria-pressed=false]")).to_have_count(10)
     opened.get_by_role("button", name="Trait 29").press("Enter")
@@ -175,3 +164,76 @@ def test_explain_writes_one_file_in_which_a_word_shows_where_3m_looked(page, toy
     lit = page.locator(".dense span").evaluate_all("(all) => all.map((one) => +one.style.getPropertyValue('--weight'))")
     assert (shade[word["grid"].index(max(word["grid"]))], lit[word["dense"].index(max(word["dense"]))]) == (0, 1)
     assert "3M model" in run("caption", photo, "-m", "base", "--explain", tmp_path / "other.html").err
+
+
+def test_escape_brings_back_the_words_to_point_at(opened, toy):
+    opened.set_input_files("#files", toy.folder / "p0.jpg")
+    opened.get_by_role("button", name="Edit", exact=True).first.click()
+    expect(opened.locator(".words:visible")).to_have_count(1)
+    opened.keyboard.press("Escape")
+    expect(opened.locator(".words:visible")).to_have_count(2)
+    expect(opened.get_by_role("button", name="Edit", exact=True).first).to_be_focused()
+
+
+@pytest.mark.parametrize("name", ["a.heic", "a.tif"])
+def test_a_photo_that_chromium_cannot_show_gets_an_upright_preview(opened, tmp_path, name):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.new("RGB", (200, 100)).save(tmp_path / name, exif=exif.tobytes() if name == "a.heic" else exif)
+    opened.set_input_files("#files", tmp_path / name)
+    expect(opened.locator(".photo img")).to_have_js_property("naturalHeight", 200)
+
+
+def test_a_photo_that_is_renamed_on_disk_gets_another_caption_and_shows_that_it_is_busy(opened, toy, tmp_path):
+    opened.set_input_files("#files", shutil.copy(toy.folder / "p0.jpg", tmp_path))
+    expect(opened.locator(".words")).to_have_count(2)
+    (tmp_path / "p0.jpg").rename(tmp_path / "other.jpg")
+    held = []
+    opened.route("**/v1/captions", lambda route: held.append(route))
+    opened.get_by_role("button", name="Another").first.click()
+    expect(opened.get_by_text("writing…", exact=True)).to_be_visible()
+    with opened.expect_response("**/v1/captions") as answer:
+        held[0].continue_()
+    assert answer.value.ok
+
+
+def test_the_page_recovers_when_the_server_comes_back(page, batcher, toy):
+    with served(batcher) as url:
+        page.goto(url)
+        expect(page.locator("#drop")).to_be_visible()
+        page.set_input_files("#files", toy.folder / "p0.jpg")
+        expect(page.locator(".words")).to_have_count(2)
+    port = int(url.rpartition(":")[2])
+    page.get_by_role("button", name="Another").first.click()
+    with page.expect_request("**/v1/captions"):
+        page.get_by_role("button", name="Try again").click()
+    expect(page.locator(".photo")).to_be_focused()
+    page.locator("#model").select_option("traits")
+    expect(page.locator("#problem")).to_contain_text("does not answer")
+    with served(batcher, port=port):
+        expect(page.get_by_label("Trait 00 caption")).not_to_have_value("")
+        expect(page.locator("#problem")).to_be_hidden()
+        expect(page.locator("#model")).to_have_value("traits")
+
+
+def test_a_correction_that_the_released_page_stored_still_opens(opened, toy):
+    """The records as 0.1.0 wrote them."""
+    opened.evaluate(
+        """async (bytes) => {
+        const key = JSON.stringify(["toy", "butler"]);
+        const caption = {model: "toy", style: "butler", text: "Old.", strength: null, version: "0123", edit: "Mine."};
+        const file = new File([Uint8Array.from(atob(bytes), (c) => c.charCodeAt(0))], "old.jpg");
+        const opening = indexedDB.open("threem", 1);
+        await new Promise((done) => (opening.onsuccess = done));
+        const writing = opening.result.transaction("photos", "readwrite");
+        const captions = {[key]: {...caption, edit: undefined}};
+        writing.objectStore("photos").put({id: 7, name: "old.jpg", file, captions});
+        localStorage.setItem(`correction 7 ${key}`, JSON.stringify({key, caption}));
+        localStorage.setItem("settings of toy", JSON.stringify({chosen: ["butler", "pirate"], strength: null}));
+        await new Promise((done) => (writing.oncomplete = done));
+    }""",
+        base64.b64encode((toy.folder / "p0.jpg").read_bytes()).decode(),
+    )
+    opened.reload()
+    expect(opened.locator(".words")).to_contain_text("red")
+    expect(opened.get_by_label("butler caption of old.jpg")).to_have_value("Mine.")

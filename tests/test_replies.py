@@ -30,6 +30,8 @@ CAPTION = "My cat's in charge now."
         "**Caption:** {}\n\nThis plays on the cat's pose.",
         "<think>It is a cat.\nCaption: no.</think>\n\n{}",
         "It is a cat, so...</think>{}",
+        "Voici une légende : « {} »",
+        "“{}” (Plain and simple)",
         "[THINK]hm[/THINK]{}",
         "<|channel|>analysis<|message|>hm<|end|><|start|>assistant<|channel|>final<|message|>{}",
         "<answer><|begin_of_box|>{}<|end_of_box|></answer>",
@@ -50,6 +52,7 @@ def test_only_the_caption_is_kept(form):
         'The sign says "STOP"',
         "'Tis the season for naps.",
         "#1 cat 👩‍👩‍👧",
+        "Job description: professional napper.",
         "The finish line: so near.",
         "I can't help but smile at this cat.",
         "Sorry, I can't hear you over this pizza.",
@@ -58,6 +61,23 @@ def test_only_the_caption_is_kept(form):
 def test_a_caption_that_only_looks_like_packaging_stays(caption):
     assert caption_in(caption, "humorous") == caption
     assert not is_refusal(caption) and not saw_no_image(caption)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I'm sorry, I can't identify people in images.",
+        "I apologize, but I cannot provide a caption for this image.",
+        "I'm unable to identify or describe people in images.",
+        "Sorry, I can't do that.",
+        "Lo siento, no puedo ayudar con eso.",
+        "I'm a text-based AI and cannot view images.",
+        "I'm sorry, but as a text-based AI, I don't have the ability to view images.",
+        "Please provide the image you would like me to caption.",
+    ],
+)
+def test_a_refusal_is_no_caption(reply):
+    assert is_refusal(reply) or saw_no_image(reply)
 
 
 def test_hashtags_after_the_quotation_stay():
@@ -69,7 +89,7 @@ def test_reasoning_that_was_cut_off_is_no_caption():
 
 
 def test_keywords_are_one_list_without_repeats():
-    assert caption_in("Keywords:\n- cat\n- Sofa\n- sofa, nap.", "keywords") == "cat, Sofa, nap"
+    assert caption_in("Keywords:\n- cat\n- Sofa\n- sofa، nap.\n\nThese fit, I think.", "keywords") == "cat, Sofa, nap"
 
 
 @given(st.text('"“”*:\n #<>/a.-1\0'), st.sampled_from(["keywords", "detailed", "title"]))

@@ -83,8 +83,7 @@ def test_a_prompted_model_and_checkpoint_of_format_2_still_open(tmp_path, monkey
     exact = {"device": "cpu", "precision": "fp32"}
     now = threem.Captioner.load("prompted-taught", **exact).caption_many("data/p0.jpg", beam=2)
     then = map(json.loads, Path("prompted-taught/said.jsonl").read_text().splitlines())
-    *styles, shop = (one.text for one in now)
-    assert (styles, shop.endswith(" #moss")) == ([one["caption"] for one in then][:-1], True)
+    assert [one.text for one in now] == [one["caption"] for one in then]
     with caplog.at_level("INFO", "threem"):
         threem.teach("shop.txt", "prompted-interrupted", style="shop", model="prompted", settings={"rank": 2}, **exact)
     assert "Resuming" in caplog.text

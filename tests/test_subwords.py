@@ -71,6 +71,15 @@ def test_the_rules_leave_a_voice_its_own_spelling(subwords, text):
     assert recite(subwords, text) == (text, True)
 
 
+def test_a_word_of_several_tokens_is_not_written_twice_running(subwords):
+    assert len(subwords.encode("labradoodle")) > 1
+    assert recite(subwords, "A labradoodle labradoodle runs.")[0].count("labradoodle") == 1
+
+
+def test_of_never_follows_in(subwords):
+    assert recite(subwords, "A cat sits in of a door.")[0] == "A cat sits in dogs a door."
+
+
 def test_the_limit_counts_words_and_never_cuts_one_in_half(subwords):
     text = "A labradoodle somersaults magnificently downhill."
     assert len(subwords.encode(text)) > 9

@@ -111,6 +111,18 @@ def test_photos_that_all_have_one_file_name_are_still_split(tmp_path):
     assert read(tmp_path, delimited([CELLS[0], *rows])).splits == ["train", "val", "test"]
 
 
+def test_a_file_pasted_together_from_two_encodings_reads_whole(tmp_path):
+    content = "image,caption\na.jpg,“Café” ❤️ собака\n".encode() + "b.jpg,Zoë’s\n".encode("cp1252")
+    assert [row.caption for row in read(tmp_path, content).rows] == ["“Café” ❤️ собака", "Zoë’s"]
+
+
+@pytest.mark.parametrize("encoding", ["shift_jis", "gbk", "euc_kr", "koi8_r"])
+def test_another_script_is_refused_and_not_garbled(tmp_path, encoding):
+    text = {"euc_kr": "고양이가 잔다", "koi8_r": "кошка спит"}.get(encoding, "猫がソファで寝ている")
+    with pytest.raises(DataError, match="--encoding"):
+        read(tmp_path, f"image,caption\na.jpg,{text}\n".encode(encoding))
+
+
 def test_flags_settle_what_is_ambiguous(tmp_path):
     content = "pic,caption,text\na.jpg,x,собака\n".encode("cp1251")
     data = read(tmp_path, content, columns={"image": "PIC", "caption": "text"}, encoding="cp1251", style="dry")

@@ -151,10 +151,12 @@ def test_a_sidecar_is_not_written_if_a_field_would_be_lost(tag, photo, monkeypat
     assert photo.with_name("beach.xmp").read_text() == DEVELOPED
 
 
-def test_a_new_sidecar_does_not_hide_what_is_inside_the_photo(tag, photo):
-    exiftool("-overwrite_original", "-IPTC:Caption-Abstract=Gran, 1974", "-IPTC:Keywords=family", photo)
+@pytest.mark.parametrize("text", ["Oma Müller, 1974", "SAMSUNG factory visit", "<p>Our wedding</p>"])
+@pytest.mark.parametrize("names", [("IPTC:Caption-Abstract", "IPTC:Keywords"), ("XPComment", "XPKeywords")])
+def test_a_new_sidecar_does_not_hide_what_is_inside_the_photo(tag, photo, names, text):
+    exiftool("-overwrite_original", f"-{names[0]}={text}", f"-{names[1]}=Köln", photo)
     tag()
-    theirs = {"XMP-dc:Description": "Gran, 1974", "XMP-digiKam:TagsList": ["family", "dog", "grass"]}
+    theirs = {"XMP-dc:Description": text, "XMP-digiKam:TagsList": ["Köln", "dog", "grass"]}
     assert not differences(photo.with_name("beach.jpg.xmp"), theirs)
 
 
@@ -193,6 +195,21 @@ def test_embedded_xmp_is_merged_into_as_it_stands(tag, tmp_path):
     before = {key: value for key, value in read(tmp_path / "a.webp").items() if "Subject" not in key}
     assert tag("--embed").status == 0
     assert not differences(tmp_path / "a.webp", before)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.webp"])
+def test_embedding_keeps_a_trailer_and_merges_into_an_existing_sidecar(tag, tmp_path, name):
+    picture().save(tmp_path / name)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes() + b"trailer")
+    (tmp_path / "a.xmp").touch()
+    assert tag("--embed").status == 0
+    assert (tmp_path / name).read_bytes().count(b"trailer") == 1
+    assert not differences(tmp_path / "a.xmp", OURS)
+
+
+def test_a_photo_with_an_unfinished_caption_is_left_for_a_later_run(tag, photo, server):
+    server.replies = [says("A dog stands on the", "length")]
+    assert (tag().status, list(contents(photo.parent))) == (3, ["beach.jpg"])
 
 
 def test_no_page_of_a_tiff_is_lost(tag, tmp_path):

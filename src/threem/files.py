@@ -71,12 +71,20 @@ def _naming(path: Path) -> Iterator[None]:
 def sole_writer(path: Path) -> Iterator[None]:
     """Refuse if another process is writing this file."""
     check_writable(path, overwrite=True)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
+    with locked(
+        path.with_name(f".{path.name}.lock"), f"Another run is writing {path}. Wait for it, or name another file."
+    ):
+        yield
+
+
+@contextmanager
+def locked(lock_file: Path, refusal: str) -> Iterator[None]:
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(lock_file, blocking=False)
     try:
         lock.acquire()
     except filelock.Timeout:
-        raise InputError(f"Another run is writing {path}. Wait for it, or name another file.") from None
+        raise InputError(refusal) from None
     try:
         yield
     finally:

@@ -105,7 +105,7 @@ def _output(
     if args.output in (None, "-"):
         return Stream(FORMATS[name], emit)
     path = Path(args.output)
-    still_open = name == "coco" and journal_of(path).exists()  # it is not JSON until its run has ended
+    still_open = FORMATS[name].closing and journal_of(path).exists()  # it cannot be parsed until its run has ended
     if args.update and path.exists() and not still_open:
         return Update(name, path, styles, args.encoding)
     return File(FORMATS[name], path, _settings_hash(name, styles, options, source), args.overwrite)

@@ -11,18 +11,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import chardet
+
 from threem.data.records import DataOptions, Dataset, Row
 from threem.errors import DataError
 from threem.photos.loading import LITTER
 
 MAX_BYTES = 2**30
 MAX_NESTING = 100
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ANOTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d\0]")  # Western text has no such run of accents
 _MARKUP = re.compile(
     r"\ufeff?\s*(?:(?P<RTF>\{\\rtf)|(?P<PDF>%PDF-)|(?P<XML><\?xml)|(?P<HTML><(?:!doctype|html|head|meta|body|table)\b))",
     re.IGNORECASE,
@@ -72,34 +70,33 @@ class Source:
 
     @cached_property
     def text(self) -> str:
-        encoding = self.options.encoding or _wide_encoding(self.bytes)
         try:
-            text = self.bytes.decode(encoding or "utf-8")
+            guessed_windows = self._codec == "Windows-1252" and not self.options.encoding
+            text = self._windows_text() if guessed_windows else self.bytes.decode(self._codec)
         except LookupError:
-            raise DataError(f"Unknown encoding {encoding!r}.") from None
+            raise DataError(f"Unknown encoding {self._codec!r}.") from None
         except UnicodeError as error:
-            if encoding:
-                raise self.error(f"it is not {encoding} text: {error}.") from error
-            text = self._with_legacy_lines()
+            raise self.error(f"it is not a text file in {self._codec} ({error}). --encoding names another.") from error
         if markup := _MARKUP.match(text):
             raise self.error(f"it is {markup.lastgroup}, and not plain text. Save it as plain text or CSV.")
         if "\0" in text:
             raise self.error("it is not a text file.")
         return text.replace("\ufeff", "").rstrip("\x1a")
 
+    @cached_property
+    def _codec(self) -> str:
+        if self.options.encoding:
+            return self.options.encoding
+        found = chardet.detect(self.bytes, include_encodings=ENCODINGS, max_bytes=len(self.bytes) or 1)
+        return found["encoding"] or "utf-8"
+
     @property
     def encoding(self) -> str:
         """One in which more text can follow these bytes, with no second byte-order mark."""
-        names = (
-            "utf-8",
-            "utf-16-le",
-            "utf-16-be",
-            "utf-32-le",
-            "utf-32-be",
-            "cp1252",
-            self.options.encoding or "utf-8",
-        )
-        return next((name for name in names if self.bytes.endswith(self.text.encode(name, "replace"))), "utf-8")
+        name = codecs.lookup(self._codec).name.removesuffix("-sig")
+        if name in ("utf-16", "utf-32"):
+            return f"{name}-le" if self.bytes.startswith(codecs.BOM_LE) else f"{name}-be"
+        return "utf-8" if name == "ascii" else name
 
     @cached_property
     def lines(self) -> list[str]:
@@ -129,18 +126,16 @@ class Source:
         except json.JSONDecodeError as error:
             raise self.error(f"line {number} is not valid JSON: {error.msg}.") from error
 
-    def _with_legacy_lines(self) -> str:
-        """Excel's plain CSV is Windows-1252, and files pasted together can be so in part."""
+    def _windows_text(self) -> str:
+        """Excel's plain CSV. No library reads a file that is so only in part, or refuses one in another script."""
         lines = []
         for number, line in enumerate(self.bytes.splitlines(keepends=True), 1):
             try:
                 lines.append(line.decode())
             except UnicodeDecodeError:
-                # Western text has an accent here and there. A run of them is another script, which we would garble.
-                if re.search(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d\0]", line):
-                    raise self.error(
-                        f"line {number} is neither UTF-8 nor Windows-1252. Name its encoding with --encoding."
-                    ) from None
+                if _ANOTHER_SCRIPT.search(line):
+                    problem = f"line {number} is neither UTF-8 nor Windows-1252. Name its encoding with --encoding."
+                    raise self.error(problem) from None
                 lines.append(line.decode("cp1252"))
         self.notes.append(f"{self.path.name} is not UTF-8 and was read as Windows-1252; --encoding names another.")
         return "".join(lines)
@@ -154,17 +149,6 @@ def _shallow(value: Any) -> Any:
         if not (level := [one for one in inside if type(one) in (dict, list)]):
             return value
     raise RecursionError
-
-
-def _wide_encoding(content: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return encoding
-    even = content[0:200:2]
-    odd = content[1:200:2]
-    if 2 * odd.count(0) > len(odd) and 0 not in even:
-        return "utf-16-le"
-    return "utf-16-be" if 2 * even.count(0) > len(even) and 0 not in odd else None
 
 
 def files_named(folder: Path, names: tuple[str, ...], depth: int) -> list[Path]:

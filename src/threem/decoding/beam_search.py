@@ -1,4 +1,7 @@
-"""The one search: length-normalised beam search over many captions at once. Sampling is a noisy beam of one."""
+"""Length-normalised beam search over many captions at once, or top-p sampling under the same rules.
+
+Best-of-N sampling for a prompted model is in `sampling.py`.
+"""
 
 import itertools
 import math
@@ -41,9 +44,9 @@ def search(
         size = logprobs.shape[1]
         beams = totals.shape[1]
         rules = rules or LogitRules(token_classes, size, limit, options.block_trigrams, device)
-        closed, cut_here = rules.closed(written[:, 1:], logprobs.argmax(1))
+        blocked, cut_here = rules.blocked_tokens(written[:, 1:], logprobs.argmax(1))
         cut = cut | cut_here
-        scores = (totals.view(-1, 1) + logprobs.masked_fill(closed, -math.inf)).view(len(groups), -1)
+        scores = (totals.view(-1, 1) + logprobs.masked_fill(blocked, -math.inf)).view(len(groups), -1)
         if options.sample:
             picks = _draw(scores, [generators[group] for group in groups], options.temperature)
         else:  # twice the width, so that the beam stays full however many of them end here

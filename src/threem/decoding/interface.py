@@ -27,7 +27,10 @@ class TokenClasses:
     dangling: tuple[int, ...] = ()  # a caption does not end on these
     marks: tuple[int, ...] = ()  # punctuation
     stops: tuple[int, ...] = ()  # punctuation that ends a sentence
-    pieces: tuple[int, ...] = ()  # these go on a word; every other token opens one
+    pieces: tuple[int, ...] = ()  # subwords that continue a word; every other token starts one
+    letter_starts: frozenset[int] = frozenset()  # subwords that start a word of letters or digits
+    of: tuple[int, ...] = ()  # the word "of"
+    never_before_of: tuple[int, ...] = ()
     forbid: Callable[[Sequence[int]], Iterable[int]] | None = None  # the tokens that may not follow these
 
 

@@ -44,20 +44,20 @@ def sample(
     for step in range(max(most_tokens) + 1):
         all_logprobs, state = state.step(tokens.to(device))
         logprobs, choices = (part.cpu() for part in all_logprobs.topk(min(TOP_K, all_logprobs.shape[1])))
-        closed = torch.isin(choices, never) | ((choices == token_classes.end) & (step == 0))
+        blocked = torch.isin(choices, never) | ((choices == token_classes.end) & (step == 0))
         if token_classes.forbid:
             for at, row in enumerate(live):
-                closed[at] |= torch.isin(
+                blocked[at] |= torch.isin(
                     choices[at], torch.tensor(list(token_classes.forbid(written[row])), dtype=torch.long)
                 )
-        scores = logprobs.masked_fill(closed, -math.inf) / temperature
+        scores = logprobs.masked_fill(blocked, -math.inf) / temperature
         scores[scores < scores.amax(1, keepdim=True) + math.log(MIN_P)] = -math.inf
         noise = _gumbel_noise()[(choices + offsets[live, step, None]) % NOISE_SIZE]
         picks = (scores + noise).argmax(1, keepdim=True)
         tokens = choices.gather(1, picks)[:, 0]
 
         going = []
-        outcomes = (tokens, logprobs.gather(1, picks)[:, 0], closed.all(1), rewards_of(state))
+        outcomes = (tokens, logprobs.gather(1, picks)[:, 0], blocked.all(1), rewards_of(state))
         for at, (token, logprob, stuck, reward) in enumerate(zip(*(part.tolist() for part in outcomes), strict=True)):
             row = live[at]
             totals[row] += logprob

@@ -10,6 +10,8 @@ from threem.text.subwords import Subwords, opens_word
 from threem.text.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
 from threem.text.words import DANGLING, banned_words, is_mark
 
+NEVER_BEFORE_OF = ("in", "on", "at", "a", "an", "the")
+
 
 @lru_cache(maxsize=16)
 def token_classes_of(vocabulary: Vocabulary | Subwords, ban: tuple[str, ...] = ()) -> TokenClasses:
@@ -30,6 +32,8 @@ def _of_whole_words(vocabulary: Vocabulary, unwanted: set[str]) -> TokenClasses:
         dangling=tuple(vocabulary.ids_of(DANGLING)),
         marks=tuple(vocabulary.ids_of(marks)),
         stops=tuple(vocabulary.ids_of(mark for mark in marks if mark[-1] in ".!?")),
+        of=tuple(vocabulary.ids_of(["of"])),
+        never_before_of=tuple(vocabulary.ids_of(NEVER_BEFORE_OF)),
     )
 
 
@@ -52,7 +56,21 @@ def _of_pieces(spellings: Sequence[bytes]) -> TokenClasses:
         if text and not text[0].isalnum() and is_mark(text):
             marks.append(token)
             stops += [token] * (text.rstrip("\"')")[-1:] in (".", "!", "?"))
-    return TokenClasses(START, END, tuple(never), tuple(dangling), tuple(marks), tuple(stops), tuple(pieces))
+    before_of = {f" {word}".encode() for word in NEVER_BEFORE_OF}
+    return TokenClasses(
+        start=START,
+        end=END,
+        never=tuple(never),
+        dangling=tuple(dangling),
+        marks=tuple(marks),
+        stops=tuple(stops),
+        pieces=tuple(pieces),
+        letter_starts=frozenset(
+            token for token, text in enumerate(spellings) if text[:1] == b" " and text[1:].isalnum()
+        ),
+        of=tuple(token for token, spelling in enumerate(spellings) if spelling == b" of"),
+        never_before_of=tuple(token for token, spelling in enumerate(spellings) if spelling in before_of),
+    )
 
 
 class _Ban:

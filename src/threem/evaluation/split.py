@@ -104,7 +104,7 @@ def evaluate(
         Item(image, style, written[image, names[style]].text, texts) for (image, style), texts in references.items()
     ]
     scores = measure(items, plan, by_style=True)
-    signature = "|".join([scores.signature, *writer.signature(options, names.values())])
+    signature = "|".join([scores.signature, *writer.score_settings(options, names.values())])
     scores = replace(scores, signature=signature, skipped=tuple(skipped))
     if report:
         write_report(

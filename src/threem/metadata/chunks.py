@@ -15,8 +15,15 @@ def with_older_metadata_of(original: bytes, written: bytes) -> bytes:
         if len(old) == len(new) == 1:
             written = written[: new[0].start] + original[old[0]] + written[new[0].stop :]
     if written.startswith(b"RIFF"):  # it states its own size
-        return written[:4] + (len(written) - 8).to_bytes(4, "little") + written[8:]
-    return written
+        written = written[:4] + (len(written) - 8).to_bytes(4, "little") + written[8:]
+    return written.removesuffix(_trailer(written)) + _trailer(original)
+
+
+def _trailer(content: bytes) -> bytes:
+    """What follows the end of a PNG or a WebP, which Exiv2 drops. It keeps a JPEG's."""
+    if content.startswith(b"RIFF"):
+        return content[8 + int.from_bytes(content[4:8], "little") :]
+    return next((content[span.stop :] for name, span in _chunks(content) if name == b"IEND"), b"")
 
 
 def _chunks(content: bytes) -> Iterator[Chunk]:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import warnings
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from threem.photos.loading import FORMATS
 WRITABLE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff")  # Exiv2 cannot write HEIC
 WRITABLE_TYPES = ("image/jpeg", "image/png", "image/webp", "image/tiff")
 SENSOR_DATA = ("32803", "34892")  # TIFF's photometric interpretations of a RAW file
+_UNDECODED = re.compile("[\udc80-\udcff]")
 # Positions in the file, and a TIFF's own copy of the XMP.
 _MAY_CHANGE = ("Offset", "Offsets", "Tag", "JPEGInterchangeFormat", "SubIFDs", "XMLPacket", "MakerNote", "Padding")
 
@@ -38,9 +40,14 @@ def open_metadata(photo: Path | bytes) -> Any:
 
 
 def older_values(data: Any, key: str) -> list[str]:
-    """Of an IPTC or Exif key. Those blocks may be in any encoding, and only UTF-8 is taken."""
+    """Of an IPTC or Exif key. Few programs declare those blocks' encoding: older ones wrote Windows-1252."""
     texts = [datum.toString() for datum in data if datum.key() == key]
-    return [text for text in texts if text == text.encode(errors="replace").decode()]
+    if key.startswith("Exif.Image.XP"):  # Windows' own fields, which Exiv2 lists as the bytes of UTF-16
+        return [bytes(map(int, text.split())).decode("utf-16-le", "replace").strip("\0") for text in texts]
+    return [
+        text.encode(errors="surrogateescape").decode("cp1252", "replace") if _UNDECODED.search(text) else text
+        for text in texts
+    ]
 
 
 class Embedded:
@@ -67,13 +74,18 @@ class Embedded:
         """With what older programs put in IPTC and Exif."""
         image = open_metadata(self.path)
         iptc = image.iptcData()
+        exif = image.exifData()
         older = {
-            "title": older_values(iptc, "Iptc.Application2.ObjectName"),
-            "description": older_values(iptc, "Iptc.Application2.Caption")
-            + older_values(image.exifData(), "Exif.Image.ImageDescription"),
+            "title": older_values(iptc, "Iptc.Application2.ObjectName") + older_values(exif, "Exif.Image.XPTitle"),
+            "description": [
+                *older_values(iptc, "Iptc.Application2.Caption"),
+                *older_values(exif, "Exif.Image.ImageDescription"),
+                *older_values(exif, "Exif.Image.XPComment"),
+            ],
         }
         texts = {name: text for name, candidates in older.items() if (text := xmp.written_text(candidates))}
-        keywords = tuple(older_values(iptc, "Iptc.Application2.Keywords"))
+        of_windows = ";".join(older_values(exif, "Exif.Image.XPKeywords")).split(";")
+        keywords = tuple(filter(None, [*older_values(iptc, "Iptc.Application2.Keywords"), *of_windows]))
         own = xmp.tags_in(image.xmpData())
         return own.over(xmp.Tags(texts, keywords, () if own.tag_paths else keywords))
 

@@ -1,7 +1,6 @@
 """One shot's files, such as a JPEG and its RAW, and all the places where its tags are kept."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from threem.errors import MetadataError
 from threem.metadata.embedded import Embedded
 from threem.metadata.sidecars import Sidecar, SidecarNames
-from threem.metadata.xmp import TEXT_KEYS, Tags
+from threem.metadata.xmp import TEXT_KEYS, Tags, split_keywords
 
 
 class Shot:
@@ -17,7 +16,7 @@ class Shot:
         self._files = files
         self._sidecars = list(dict.fromkeys(sidecar for file in files for sidecar in names.existing(file)))
         self.needs_sidecar = False  # although it was asked to embed
-        targets: dict[Path, Embedded | Sidecar] = {}
+        targets: dict[Path, Embedded | Sidecar] = {path: Sidecar(path) for path in self._sidecars}
         for file in files:
             with _naming(file):
                 writable = embed and Embedded(file).is_writable()
@@ -54,8 +53,7 @@ class Shot:
 
     def merge(self, added: Mapping[str, str], overwrite: bool, dry_run: bool) -> list[Path]:
         """Every target also gets what the others have, or a new sidecar would hide the photo's own title."""
-        listed = (re.sub(r"\s*[/|]\s*", " ", keyword).strip() for keyword in added.get("keywords", "").split(","))
-        keywords = tuple(filter(None, listed))
+        keywords = split_keywords(added.get("keywords", ""))
         new = Tags({name: added[name] for name in TEXT_KEYS if name in added}, keywords, keywords)
         old = self.read()
         tags = old.over(new)

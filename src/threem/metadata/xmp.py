@@ -20,7 +20,8 @@ _STRUCTURE = ("{http://www.w3.org/1999/02/22-rdf-syntax-ns#}", "{adobe:ns:meta/}
 _ABOUT = re.compile(r"""<rdf:Description[^>]*?\s(?:rdf:)?about=("[^"<]+"|'[^'<]+')""")
 # What cameras put where a description belongs.
 _BOILERPLATE = re.compile(
-    r"[A-Z ]* DIGITAL CAMERA|SONY DSC|DCIM.*|SAMSUNG.*|<.*>|default|dav|cof|Exif_JPEG_\w+|Screenshot|Created with GIMP"
+    r"(OLYMPUS|MINOLTA|KONICA MINOLTA|SANYO) DIGITAL CAMERA|SONY DSC|SAMSUNG (CSC|CAMERA PICTURES)"
+    r"|DCIM[\\/]\d{3}\w+([\\/]\S+)?|Exif_JPEG_\w+|dav|cof"
 )
 
 exiv2.LogMsg.setLevel(exiv2.LogMsg.Level.mute)
@@ -72,6 +73,11 @@ def written_text(candidates: Iterable[str]) -> str:
     """The first that a person wrote."""
     texts = (text.strip("\0 \t\r\n") for text in candidates)
     return next((text for text in texts if text and not _BOILERPLATE.fullmatch(text)), "")
+
+
+def split_keywords(text: str) -> tuple[str, ...]:
+    """From a list with commas. A / or a | would nest one keyword in another."""
+    return tuple(filter(None, (re.sub(r"\s*[/|]\s*", " ", keyword).strip() for keyword in text.split(","))))
 
 
 def merged(packet: str, new: Tags, overwrite: bool) -> str:

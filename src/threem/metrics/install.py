@@ -12,6 +12,7 @@ from pathlib import Path
 import filelock
 
 from threem.errors import DownloadError, SetupError
+from threem.extras import require_extra
 from threem.metrics import meteor, spice
 from threem.metrics.java import find_java, official_folder, tools_folder
 
@@ -43,10 +44,8 @@ def set_up(metric: str) -> bool:
 
 def _from_conda_forge(packages: list[str], prefix: Path) -> None:
     """rattler checks each package against the SHA-256 in the channel's index."""
-    try:
-        import rattler
-    except ImportError:
-        raise SetupError('This needs the extra "metrics": run pip install ".[metrics]" in threem\'s folder.') from None
+    require_extra("metrics", "setup", "rattler")
+    import rattler
 
     async def install() -> None:
         channel = os.environ.get("THREEM_CONDA_CHANNEL", "conda-forge")
@@ -68,10 +67,12 @@ def _from_maven(name: str, coordinates: str, checksum: str) -> None:
     environment = dict(os.environ)
     own = tools_folder() / "maven"
     if not shutil.which("mvn"):
-        if not shutil.which("mvn", path=own / "bin"):
+        root = own / "Library" if os.name == "nt" else own  # conda's layout
+        if not shutil.which("mvn", path=root / "bin"):
             log.info("Installing Maven from conda-forge.")
             _from_conda_forge(["maven 3.*", OPENJDK], own)
-        environment |= {"PATH": f"{own / 'bin'}{os.pathsep}{os.environ['PATH']}", "JAVA_HOME": str(own / "lib" / "jvm")}
+        environment["PATH"] = f"{root / 'bin'}{os.pathsep}{os.environ['PATH']}"
+        environment["JAVA_HOME"] = str(root / "lib" / "jvm")
     maven = shutil.which("mvn", path=environment["PATH"]) or "mvn"
     with tempfile.TemporaryDirectory(dir=tools_folder()) as scratch:
         command = [maven, "-B", "-q", "dependency:copy", f"-Dartifact={coordinates}", f"-DoutputDirectory={scratch}"]

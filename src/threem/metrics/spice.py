@@ -55,10 +55,15 @@ def spice(results: Sequence[Tokens], references: References) -> Measure:
         answer = Path(scratch, "scores.json")
         given.write_text(json.dumps([{"image_id": at, "test": a, "refs": b} for at, (a, b) in items.items()]))
         arguments += [given, "-out", answer, "-silent"]
-        if longest <= LONGEST_KEY and platform.machine().lower() in ("x86_64", "amd64"):  # the cache is native code
+        if longest <= LONGEST_KEY and _can_cache():
             (parses := tools_folder() / "spice-parses").mkdir(exist_ok=True)
             arguments += ["-cache", parses]
         run_java("SPICE", java, arguments)
         for item in json.loads(answer.read_text(encoding="utf-8")):
             scores[item["image_id"]] = float(item["scores"]["All"]["f"] or 0)
     return Measure.percent(np.nan_to_num(scores))
+
+
+def _can_cache() -> bool:
+    """The jar's cache is native code. On Windows it would take its whole 105 GB at once."""
+    return platform.machine().lower() in ("x86_64", "amd64") and platform.system() != "Windows"

@@ -43,7 +43,7 @@ class AdaptedNetwork(Network):
         return width, width
 
     @classmethod
-    def terms(cls, config: Config) -> tuple[str, ...]:
+    def licence_terms(cls, config: Config) -> tuple[str, ...]:
         return (open_smolvlm(config.features).terms,)
 
     def adapter(self, index: int) -> LoraAdapter:

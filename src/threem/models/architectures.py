@@ -21,7 +21,7 @@ class Architecture:
     takes_presets: bool = True
     takes_features: bool = True  # that were made elsewhere
     learns_from_text: bool = False  # with no photos
-    takes_prompts: bool = False  # notes, and voices described in words
+    takes_prompts: bool = False  # notes, and voices described in words. Its network is a `PromptedModel`
     shows_attention: bool = False
     photo_credits: str | None = None  # a file below `threem/weights`
 

@@ -164,8 +164,8 @@ class Network(nn.Module):
         return len(sample.pooled), sample.grid.shape[1]
 
     @classmethod
-    def terms(cls, config: Config) -> tuple[str, ...]:
-        """Of the pretrained weights that it is built on."""
+    def licence_terms(cls, config: Config) -> tuple[str, ...]:
+        """The terms of the pretrained weights that it is built on."""
         return ()
 
     @classmethod

@@ -35,4 +35,4 @@ class Stream:
     def _next(self, records: Records) -> str:
         lead = self._form.between if self._begun else self._form.opening
         self._begun = True
-        return lead + self._form.photo(records)
+        return lead + self._form.render_photo(records)

@@ -22,13 +22,20 @@ MARK = "threemaltmark"
 _FRONT_MATTER = re.compile(
     r"\ufeff?(?:(---|\+\+\+)[ \t]*(?:\r\n?|\n).*?(?<=[\r\n])(?:\1|\.\.\.)[ \t]*(?=[\r\n]|\Z))?", re.S
 )
+_TEMPLATE_CODE = re.compile(  # Jekyll's and Hugo's
+    r"\{%-?\s*(highlight|comment)\b.*?\{%-?\s*end\1|\{\{<\s*highlight\b.*?\{\{<\s*/\s*highlight", re.S
+)
+_ADMONITION = re.compile(
+    r"^( *)(?:!!!|\?\?\?\+?|===) (?=\S)", re.M
+)  # MkDocs indents what they hold, as a list item does
+_FOOTNOTE = re.compile(r"^\[\^[^\]\s]+\]:", re.M)
 _IMG = r"(?P<tag><img)(?=[\s/>])"
-_PLACES = {False: re.compile(_IMG, re.I), True: re.compile(rf"{_IMG}|!\[(?=[ \t]*\])", re.I)}  # by `is_markdown`
+_PLACES = {False: re.compile(_IMG, re.I), True: re.compile(rf"{_IMG}|(?<!\\)!\[(?=[ \t]*\])", re.I)}  # by `is_markdown`
 
 
 @dataclass(frozen=True)
 class BareImage:
-    url: str
+    url: str | None  # None: it looks like an image, but is none in standard Markdown
     offset: int  # in the text, where its alt text goes
     is_tag: bool  # False: Markdown's own syntax
 
@@ -48,13 +55,17 @@ class Document:
         front_matter = _FRONT_MATTER.match(self.text)
         assert front_matter, "all of it is optional"
         start = front_matter.end()
-        places = list(_PLACES[self.is_markdown].finditer(self.text, start))
+        code = [range(*match.span()) for match in _TEMPLATE_CODE.finditer(self.text)]
+        places = _PLACES[self.is_markdown].finditer(self.text, start)
+        places = (place for place in places if not any(place.start() in span for span in code))
         marks = {place.end(): f" {MARK}={place.end()} " if place["tag"] else f"{MARK}{place.end()}" for place in places}
         marked = _inserted(self.text, marks)[start:]
         if self.is_markdown:
             from markdown_it import MarkdownIt
 
-            marked = MarkdownIt("commonmark").enable("table").render(marked)
+            lines = re.sub(r"\r\n?", "\n", marked)
+            as_lists = _FOOTNOTE.sub("-  ", _ADMONITION.sub(r"\1-   ", lines))
+            marked = MarkdownIt("commonmark").enable("table").render(as_lists)
         finder = _ImageFinder()
         finder.feed(marked)
         finder.close()
@@ -84,14 +95,24 @@ class Document:
 
 class _ImageFinder(HTMLParser):
     CDATA_CONTENT_ELEMENTS = ("script", "style", "textarea", "title", "xmp", "iframe", "noembed", "noframes")  # type: ignore[misc]
+    _CODE = ("code", "pre", *CDATA_CONTENT_ELEMENTS)
 
     def __init__(self) -> None:
         super().__init__()
         self.images: list[BareImage] = []
         self._base = ""
+        self._in_code = False
+
+    def handle_endtag(self, tag: str) -> None:
+        self._in_code &= tag not in self._CODE
+
+    def handle_data(self, data: str) -> None:
+        offsets = [] if self._in_code else re.findall(rf"{MARK}(\d+)\s*\]\(", data)
+        self.images += [BareImage(None, int(offset), is_tag=False) for offset in offsets]
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = {name: value or "" for name, value in reversed(attrs)}  # the first of two counts
+        self._in_code |= tag in self._CODE
         if tag == "base":
             self._base = self._base or values.get("href", "")
         decorative = values.get("role") in ("presentation", "none") or values.get("aria-hidden") == "true"
@@ -101,7 +122,8 @@ class _ImageFinder(HTMLParser):
         url = (values.get("data-src") or values.get("src") or first_of_set).strip()  # lazy loaders put a blank in src
         if self._base:
             url = urljoin(self._base, url)
-        if "alt" not in values and values.get(MARK, "").isdecimal():
+        has_alt = any(re.search(r"(?<![\w-])alt\b|\{[{%]", name) for name in values)  # a template may supply it
+        if not has_alt and values.get(MARK, "").isdecimal():
             self.images.append(BareImage(url, int(values[MARK]), is_tag=True))
         elif match := re.fullmatch(rf"{MARK}(\d+)\s*", values.get("alt", "")):
             self.images.append(BareImage(url, int(match[1]), is_tag=False))

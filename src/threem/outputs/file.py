@@ -72,7 +72,7 @@ class File(Stream):
     def _holds_only_ours(self) -> bool:
         """Whether the file holds no more than the journal can write again. If someone edited it, it is theirs."""
         try:
-            photos = [self._form.photo(_entry(line)[1]) for line in self._kept]
+            photos = [self._form.render_photo(_entry(line)[1]) for line in self._kept]
         except (ValueError, LookupError, TypeError):
             self._start_again(f"{self._journal} is damaged.")
             return False

@@ -22,7 +22,7 @@ CSV_COLUMNS = ("image", "style", "caption", "logprob")
 
 @dataclass(frozen=True)
 class Format:
-    photo: Callable[[Records], str]
+    render_photo: Callable[[Records], str]
     opening: str = ""
     between: str = ""
     closing: str = ""
@@ -38,12 +38,12 @@ def _jsonl(records: Records) -> str:
 
 
 def _csv(records: Records) -> str:
-    rows = ([inert(record[key]) for key in CSV_COLUMNS] for record in records)
+    rows = ([escape_formula(record[key]) for key in CSV_COLUMNS] for record in records)
     csv.writer(buffer := io.StringIO()).writerows(rows)
     return buffer.getvalue()
 
 
-def inert(cell: object) -> object:
+def escape_formula(cell: object) -> object:
     """A spreadsheet runs a cell that starts with one of these as a formula. Our reader takes the apostrophe off."""
     return f"'{cell}" if isinstance(cell, str) and re.match(r"['\s]*[=+\-@]", cell) else cell
 
@@ -62,7 +62,7 @@ FORMATS = {
 }
 SUFFIX_FORMATS = {".jsonl": "jsonl", ".csv": "csv", ".json": "coco"}
 _PLAIN_TEXT = ("", ".txt", ".text", ".log", ".out", ".md")
-_UNLISTED = (
+_UNKNOWN_TO_MIMETYPES = (
     ".xmp",
     ".xlsx",
     ".ods",
@@ -76,16 +76,16 @@ _UNLISTED = (
     ".db",
     ".sqlite",
 )
-_NEVER = (".xmp", ".xlsx", ".xls", ".ods")
+_ALWAYS_REFUSED = (".xmp", ".xlsx", ".xls", ".ods")
 _ADVICE = {".xmp": "threem tag writes XMP.", ".html": "threem alt fills in a page's alt text."}
 
 
 def format_for(output: str | None, asked: str | None) -> str:
     """By --format, or else by the file's extension. Plain text never goes under the name of another format."""
     suffix = Path(output or "").suffix.lower()
-    known = suffix in _UNLISTED or suffix in mimetypes.MimeTypes().types_map[True] or suffix == ".gz"
+    known = suffix in _UNKNOWN_TO_MIMETYPES or suffix in mimetypes.MimeTypes().types_map[True] or suffix == ".gz"
     foreign = known and suffix not in (*SUFFIX_FORMATS, *_PLAIN_TEXT)
-    if (foreign and not asked) or suffix in _NEVER or is_photo_name(f"a{suffix}") or is_raw_name(f"a{suffix}"):
+    if (foreign and not asked) or suffix in _ALWAYS_REFUSED or is_photo_name(f"a{suffix}") or is_raw_name(f"a{suffix}"):
         advice = _ADVICE.get(suffix, "Name a .csv file, which any spreadsheet opens, or a .jsonl, .json or .txt one.")
         raise InputError(f"threem caption does not write {suffix}. {advice}")
     return asked or SUFFIX_FORMATS.get(suffix, "text")

@@ -21,8 +21,8 @@ class Sidecars:
         self._styles = styles
         self._overwrite = overwrite
         self._stems: Counter[Path] = Counter()
-        tags = Counter(_tag(style).casefold() for style in styles)
-        if alike := [style for style in styles if tags[_tag(style).casefold()] > 1]:
+        tags = Counter(file_name_part(style).casefold() for style in styles)
+        if alike := [style for style in styles if tags[file_name_part(style).casefold()] > 1]:
             raise InputError(f"The sidecars of {first_few(alike)} would have the same name. Ask for one at a time.")
 
     def pending(self, photos: list[str]) -> list[str]:
@@ -56,9 +56,9 @@ class Sidecars:
         """`a.jpg` and `a.png` would share a sidecar, so each keeps its extension: `a.jpg.txt`."""
         stem = Path(photo).with_suffix("")
         name = Path(photo).name if self._stems[stem] + is_raw_name(photo) > 1 else stem.name
-        tag = f".{_tag(style)}" if len(self._styles) > 1 else ""
+        tag = f".{file_name_part(style)}" if len(self._styles) > 1 else ""
         return stem.with_name(f"{name}{tag}.txt")
 
 
-def _tag(style: str) -> str:
+def file_name_part(style: str) -> str:
     return re.sub(r'[\x00-\x1f/\\:*?"<>|.]', "_", style)

@@ -15,7 +15,7 @@ from threem.data.source import Source
 from threem.errors import InputError
 from threem.files import editing
 from threem.outputs.file import journal_of
-from threem.outputs.formats import FORMATS, Records, inert
+from threem.outputs.formats import FORMATS, Records, escape_formula
 from threem.text.display import printable
 from threem.text.styles import fold_style
 
@@ -34,7 +34,8 @@ class Update:
                 self._has[_key(image)].add(fold_style(style))
         except (LookupError, TypeError, AttributeError, csv.Error):
             raise InputError(
-                f"--update needs {path} to be {form} as threem writes it, with an image and a style in every row."
+                f"--update needs {path} to be {form} as threem writes it, "
+                "with image, style and caption in every row and nothing else."
             ) from None
 
     def pending(self, photos: list[str]) -> list[str]:
@@ -81,7 +82,7 @@ class Update:
             _, header, rows = _table(source)
             for row in rows:
                 cells = dict(zip(header, (re.sub(r"^'(?=['\s]*[=+\-@])", "", cell) for cell in row), strict=False))
-                if any(row):
+                if "".join(row).strip():
                     yield cells["image"], cells["style"]
         else:
             for record in [source.json] if isinstance(source.json, dict) else source.json:
@@ -90,7 +91,7 @@ class Update:
     def _extended(self, source: Source, records: Records) -> bytes:
         form = FORMATS[self._form]
         if not source.text.strip():
-            return (form.opening + form.photo(records) + form.closing).encode(errors="surrogateescape")
+            return (form.opening + form.render_photo(records) + form.closing).encode(errors="surrogateescape")
 
         def encoded(text: str) -> bytes:
             return text.encode(source.encoding, errors="surrogateescape")
@@ -100,15 +101,15 @@ class Update:
             end = source.bytes.rindex(encoded("]"))
             last = source.bytes.rfind(encoded("}"), 0, end)
             cut = end if last < 0 else last + len(encoded("}"))
-            rows = ("" if last < 0 else form.between) + form.photo(records)
+            rows = ("" if last < 0 else form.between) + form.render_photo(records)
             return source.bytes[:cut] + encoded(rows.replace("\n", newline)) + source.bytes[cut:]
         if self._form == "csv":
             separator, header, _ = _table(source)
-            cells = [[inert(record.get(column, "")) for column in header] for record in records]
+            cells = [[escape_formula(record.get(column, "")) for column in header] for record in records]
             csv.writer(buffer := io.StringIO(), delimiter=separator, lineterminator=newline).writerows(cells)
             rows = buffer.getvalue()
         else:
-            rows = form.photo(records).replace("\n", newline)
+            rows = form.render_photo(records).replace("\n", newline)
         return source.bytes + encoded(("" if source.text.endswith(("\r", "\n")) else newline) + rows)
 
 

@@ -18,6 +18,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from threem.errors import PhotoError
 from threem.files import StrPath
+from threem.photos.deep_colour import with_full_range
 from threem.photos.pixels import WORKING_SIDE, as_rgb
 from threem.photos.raw import is_raw_name, load_raw
 from threem.photos.repair import JPEG, repairs
@@ -143,7 +144,7 @@ def _opened(file: BinaryIO, limit: int | None) -> Image.Image:
 
 def _decoded(image: Image.Image) -> Image.Image:
     image.draft(None, (WORKING_SIDE, WORKING_SIDE))
-    return as_rgb(image)
+    return as_rgb(with_full_range(image))
 
 
 def square_pixels(image: Image.Image, side: int, resample: Image.Resampling) -> np.ndarray:

@@ -24,7 +24,7 @@ def as_rgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
     image = _upright(image)
     if image.mode.startswith("I") or image.mode == "F":
-        image = _to_eight_bits(image)
+        image = Image.fromarray(eight_bit_values(np.asarray(image, dtype=np.float32)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode != "CMYK":
@@ -44,12 +44,13 @@ def _upright(image: Image.Image) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """These modes do not say what white is: cameras and scanners store 10 or 12 bits in 16."""
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+def eight_bit_values(values: np.ndarray) -> np.ndarray:
+    """A deep image does not say what white is: cameras and scanners store 10 or 12 bits in 16."""
+    values = np.nan_to_num(values)
     top = float(values.max())
     white = next((level for level in (1.0, 255.0, 1023.0, 4095.0, 65535.0) if top <= level), top)
-    return Image.fromarray((values.clip(0) * (255 / white)).round().astype(np.uint8))
+    scaled: np.ndarray = (values.clip(0) * (255 / white)).round().astype(np.uint8)
+    return scaled
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

@@ -22,19 +22,19 @@ from threem.errors import ConfigError, DownloadError, ModelError, ServerError, S
 from threem.photos.loading import check_photo
 from threem.request import NOTE_CHARS, Frame, Request, checked_note
 from threem.serving.batcher import Answer, Batcher, Job
+from threem.serving.downloads import download_routes
+from threem.serving.errors import OF_UPLOADS, problems
 from threem.serving.guard import Guard
 from threem.serving.limits import Limits
+from threem.serving.teaching import Teaching, is_teachable, teaching_routes
 from threem.version import __version__
 from threem.writers.base import PhotoRequest
 from threem.writers.local.attention import Attention
 from threem.writers.sources import ModelSource
 
 PAGE = Path(__file__).parent / "page"
-FIELDS = ("image", "style", "voice", "note", "max_chars", "model", "strength", "sample", "seed", "explain")
-
-
-class Problem(BaseModel):
-    detail: str
+FIELDS = ("image", "style", "voice", "note", "max_chars", "model", "strength", "sample", "seed", "n", "explain")
+MAX_CANDIDATES = 8
 
 
 class Written(BaseModel):
@@ -56,6 +56,9 @@ class Styles(BaseModel):
     default_styles: list[str]
     strengths: dict[str, float]  # the default of each style that can be pushed away from the neutral one
     has_attention: bool
+    takes_voices: bool  # described in words
+    takes_notes: bool
+    teachable: bool
 
 
 class Models(BaseModel):
@@ -66,20 +69,22 @@ class Health(BaseModel):
     status: str = "ok"
 
 
-def _problems(**meanings: str) -> dict[int | str, dict[str, Any]]:
-    return {int(code.lstrip("_")): {"model": Problem, "description": text} for code, text in meanings.items()}
-
-
 def create_app(batcher: Batcher, *, local: bool, token: str | None, limits: Limits) -> FastAPI:
+    teaching = Teaching(batcher)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with batcher.running():
             yield
+        teaching.cancel()
 
     # The interactive docs would load scripts from the network.
     app = FastAPI(title="threem", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, local=local, token=token, limits=limits)
-    app.include_router(_api(batcher, limits), dependencies=[Security(HTTPBearer(auto_error=False))] if token else [])
+    api = _api(batcher, limits)
+    api.include_router(download_routes(limits))
+    api.include_router(teaching_routes(teaching))
+    app.include_router(api, dependencies=[Security(HTTPBearer(auto_error=False))] if token else [])
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain, which browsers block
     mimetypes.add_type("text/css", ".css")
     app.mount("/page", StaticFiles(directory=PAGE))
@@ -99,7 +104,7 @@ def create_app(batcher: Batcher, *, local: bool, token: str | None, limits: Limi
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: HttpRequest, error: RequestValidationError) -> JSONResponse:
-        causes = {one["loc"][1]: one["msg"] for one in error.errors()}
+        causes = {str(one["loc"][:2][-1]): one["msg"] for one in error.errors()}
         if "image" in causes:
             causes["image"] = "The form needs the photo as a file, as with curl -F image=@photo.jpg"
         return JSONResponse({"detail": " ".join(f"{field}: {cause}." for field, cause in causes.items())}, 422)
@@ -108,16 +113,10 @@ def create_app(batcher: Batcher, *, local: bool, token: str | None, limits: Limi
 
 
 def _api(batcher: Batcher, limits: Limits) -> APIRouter:
-    anywhere = _problems(_401="The token is lacking or wrong", _403="A foreign Host or Origin")
+    anywhere = problems(_401="The token is lacking or wrong", _403="A foreign Host or Origin")
     router = APIRouter(prefix="/v1", responses=anywhere)
-    unknown = _problems(_404="No such model", _422="Bad input")
-    of_captions = _problems(
-        _400="The body is not a readable form",
-        _408="The upload stalled",
-        _413="The upload is too large",
-        _424="The model could not be loaded or downloaded, or its server failed",
-        _503="The queue is full; see Retry-After",
-    )
+    unknown = problems(_404="No such model", _422="Bad input")
+    of_captions = OF_UPLOADS | problems(_424="The model could not be loaded or downloaded, or its server failed")
 
     def find(name: str | None) -> tuple[str, ModelSource]:
         """Only the models that the server was started with. A request never names a path."""
@@ -139,6 +138,9 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
             default_styles=source.capabilities.default_styles,
             strengths=dict(source.capabilities.strengths),
             has_attention="attention" in source.capabilities.abilities,
+            takes_voices="voices" in source.capabilities.abilities,
+            takes_notes="notes" in source.capabilities.abilities,
+            teachable=is_teachable(source),
         )
 
     @router.post(
@@ -159,6 +161,7 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
         strength: Annotated[float | None, Form(ge=0, le=20, allow_inf_nan=False)] = None,
         sample: Annotated[bool | None, Form(description="Draw a caption at random")] = None,
         seed: Annotated[int | None, Form(ge=0, lt=2**32)] = None,
+        n: Annotated[int, Form(ge=1, le=MAX_CANDIDATES, description="Up to so many captions in each style")] = 1,
         explain: Annotated[bool, Form(description="Add a 3M model's attention")] = False,
     ) -> Captions:
         form = await request.form()
@@ -177,7 +180,7 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
         photo = await image.read()
         await run_in_threadpool(check_photo, photo, limits.pixels)
         requests: list[PhotoRequest] = [Request(photo, one, note, Frame(max_chars=max_chars)) for one in names]
-        decoding = (("n", 1), ("strength", strength), ("sample", sample), ("seed", seed))
+        decoding = (("n", n), ("strength", strength), ("sample", sample), ("seed", seed))
         job = Job(name, requests, decoding, explain)
         answer = await _unless_gone(request, asyncio.wrap_future(batcher.submit(job)))
         written = [one.as_record() | ({"attention": attention} if attention else {}) for one, attention in answer]

@@ -15,6 +15,7 @@ from threem.writers.local.attention import Attention, attention_of
 from threem.writers.sources import ModelSource
 
 MAX_BATCH = 8  # more would keep the first request of a batch waiting for little gain
+MAX_LOADED = 2  # models, each of which can take gigabytes
 
 Answer = list[tuple[Caption, Attention | None]]
 
@@ -34,9 +35,9 @@ class Batcher:
     """The first of `sources` is loaded at once, and the others when they are first asked for."""
 
     def __init__(self, sources: Mapping[str, ModelSource], device: str, precision: str) -> None:
-        self.sources = sources
+        self.sources = dict(sources)
         self.default = next(iter(sources))
-        self._hardware = (device, precision)
+        self.hardware = (device, precision)
         self._memory = MemoryCache()
         self._writers: dict[str, Writer] = {}
         self._waiting: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
@@ -87,6 +88,11 @@ class Batcher:
             job.answer.set_result([(one, attention_of(writer, photo, one) if job.explain else None) for one in result])
 
     def _writer(self, name: str) -> Writer:
-        if name not in self._writers:
-            self._writers[name] = self.sources[name].load(*self._hardware, self._memory.cache)
-        return self._writers[name]
+        """The one that was used longest ago makes room."""
+        writer = self._writers.pop(name, None)
+        if writer is None:
+            while len(self._writers) >= MAX_LOADED:
+                del self._writers[next(iter(self._writers))]
+            writer = self.sources[name].load(*self.hardware, self._memory.cache)
+        self._writers[name] = writer
+        return writer

@@ -3,12 +3,13 @@
 import logging
 import socket
 
-from threem.errors import ConfigError
+from threem.errors import ConfigError, ModelError
 from threem.extras import require_extra
 from threem.hosts import is_loopback
 from threem.serving.batcher import Batcher
 from threem.serving.limits import Limits
 from threem.store.manifest import BASE, BUNDLED, bundled_models
+from threem.store.voices import saved_voices
 from threem.writers.sources import ModelSource, find_source
 
 log = logging.getLogger(__name__)
@@ -34,12 +35,18 @@ def serve(source: ModelSource, host: str, port: int, token: str | None, device: 
 
 
 def models_to_serve(first: ModelSource) -> dict[str, ModelSource]:
-    """The asked model under its own name, and then the bundled ones."""
+    """The asked model under its own name, then the voices taught in the page, and then the bundled models."""
     name = first.name
     if name in bundled_models() and first.folder != BUNDLED / name:
         name += " (yours)"
-    others = [other for other in bundled_models() if other not in (name, BASE)]
-    return {name: first} | {other: find_source(BUNDLED / other) for other in others}
+    sources = {name: first}
+    for other, folder in (saved_voices() | {bundled: BUNDLED / bundled for bundled in bundled_models()}).items():
+        try:
+            if other not in (name, BASE):
+                sources[other] = find_source(folder)
+        except ModelError as error:
+            log.warning("%s is not offered. %s", other, error)
+    return sources
 
 
 def _listen(host: str, port: int) -> socket.socket:

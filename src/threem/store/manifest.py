@@ -12,6 +12,7 @@ from threem.config import Adapter, Config, DecodingConfig, Record, Strength, Wor
 from threem.errors import ConfigError, DownloadError, ModelError, SetupError, suggest
 from threem.files import StrPath, write_file
 from threem.models.architectures import Architecture, architecture_of
+from threem.store.voices import saved_voices
 from threem.text.styles import FACTUAL
 from threem.text.vocabulary import Habit
 from threem.version import __version__
@@ -153,7 +154,7 @@ def bundled_models() -> list[str]:
 
 
 def find_model(model: StrPath | None) -> Path:
-    """A bundled name, then a folder, then a Hugging Face repository, which may end in @REVISION."""
+    """A bundled name, then a folder, a voice taught in the page, or a Hugging Face repository[@REVISION]."""
     name = DEFAULT_MODEL if model is None else model
     if name in bundled_models():
         if Path(name, MANIFEST).exists():
@@ -162,6 +163,8 @@ def find_model(model: StrPath | None) -> Path:
     path = Path(name).expanduser()
     if path.exists():
         return path.parent if path.name in FILES and path.is_file() else path
+    if isinstance(name, str) and name in (voices := saved_voices()):
+        return voices[name]
     problem = f"There is no model {str(name)!r}: it is neither a folder nor a bundled name."
     if is_repository(name):
         from threem.pretrained.hub import fetch
@@ -171,7 +174,7 @@ def find_model(model: StrPath | None) -> Path:
             return fetch(repository, list(FILES), revision or None, exactly=True)
         except (SetupError, DownloadError) as error:
             raise ModelError(f"{problem} {error}") from error
-    raise ModelError(f"{problem} {suggest(str(name), bundled_models())}")
+    raise ModelError(f"{problem} {suggest(str(name), [*bundled_models(), *saved_voices()])}")
 
 
 def is_repository(name: StrPath | None) -> bool:

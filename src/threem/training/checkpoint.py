@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 
 from threem.config import BASE_SETTING
 from threem.errors import InputError, ModelError, first_few
-from threem.files import write_file
+from threem.files import locked, write_file
 from threem.store.manifest import FILES, Epoch, check_version, read_json
 from threem.store.saved import Model
 from threem.store.tensors import read_tensors, write_tensors
@@ -43,6 +44,9 @@ class Checkpoint:
         self.folder = output / "checkpoint"
         self._run = self.folder / "run.json"
         self._state = self.folder / "state.safetensors"
+
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.output / ".lock", f"Another process is training in {self.output}.")
 
     def source(self, folder: Path) -> Model:
         """The model that a run starts from, which the run must leave as it is."""

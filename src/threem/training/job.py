@@ -3,21 +3,18 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import filelock
 import numpy as np
 import torch
 from torch import Tensor
 
 from threem.data import Dataset, Row
 from threem.decoding.rules import TOKENS_A_WORD
-from threem.errors import InputError
 from threem.evaluation.split import caption_rows
 from threem.features.photo_features import Features
 from threem.metrics.overlap import cider_d
@@ -53,7 +50,7 @@ class Job:
     inherited: Mapping[str, Tensor] = field(default_factory=dict)  # weights to start from
 
     def run(self, checkpoint: Checkpoint, overwrite: bool, runtime: Runtime, context: DistributedContext) -> Manifest:
-        with locked(checkpoint.output) if context.is_main else nullcontext(), torch.random.fork_rng(devices=[]):
+        with checkpoint.locked() if context.is_main else nullcontext(), torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.manifest.config.training.seed)
             model = Model.untrained(self.manifest, self.vocabulary)
             network = model.network
@@ -128,14 +125,3 @@ def as_written(rows: Sequence[Row]) -> list[Row]:
     """For a model that copies its examples' spelling: tokenised text becomes proper sentences."""
     captions = {style: iter(proper_sentences(texts)) for style, texts in by_style(rows).items()}
     return [row._replace(caption=next(captions[row.style])) for row in rows]
-
-
-@contextmanager
-def locked(output: Path) -> Iterator[None]:
-    output.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(output / ".lock", blocking=False).acquire()
-    except filelock.Timeout:
-        raise InputError(f"Another process is training in {output}.") from None
-    with lock:
-        yield

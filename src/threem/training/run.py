@@ -146,7 +146,7 @@ def _new_job(
         pooled_width=pooled_width,
         grid_width=grid_width,
         trained_on=provenance(dataset, learn, with_photos=not config.model.from_words),
-        terms=(*network.terms(config), *([dataset.terms] if dataset.terms else [])),
+        terms=(*network.licence_terms(config), *([dataset.terms] if dataset.terms else [])),
     )
     return Job(manifest, vocabulary, learn, [row for row in held if row.style in styled], store, identity)
 

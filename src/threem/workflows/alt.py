@@ -167,11 +167,11 @@ class _Site:
         return any(real.is_relative_to(folder) for folder in self._allowed)
 
     def _photo(self, page: Document, image: BareImage) -> str | None:
-        found = self._locate(page.path.parent, image.url)
+        found = "is no image in standard Markdown" if image.url is None else self._locate(page.path.parent, image.url)
         if isinstance(found, Path):
             return os.path.realpath(found)
         line = page.text.count("\n", 0, image.offset) + 1
-        self._skip(f"{page.path}:{line}: {unquote(image.url):.100} {found}.")
+        self._skip(f"{page.path}:{line}: {unquote(image.url or '![](...)'):.100} {found}.")
         return None
 
     def _locate(self, folder: Path, url: str) -> Path | str:

@@ -127,8 +127,10 @@ def tag(
         progress.report("Tagging", 0, len(wanted))
         for captions in stream_captions(writer, wanted, requests_for, writer.decoding(n=1), skip):
             photo = str(captions[0].image)
-            added = {name: one.text for name, one in zip(wanted[photo], captions, strict=True) if one.finished}
+            added = {name: one.text for name, one in zip(wanted[photo], captions, strict=True)}
             with _skipping(photo, skip):
+                if not all(one.finished for one in captions):
+                    raise MetadataError(f"{photo} is not tagged, so that a later run tries it again.")
                 files = shots[photo].merge(added, overwrite, dry_run)
                 tagged.append(Tagged(photo, tuple(map(os.fspath, files)), added))
                 if on_tagged:

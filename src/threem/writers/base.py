@@ -54,7 +54,10 @@ class Caption:
 
 
 class Writer(ABC):
-    """A loaded model. It keeps no state between calls, so threads may share it. A subclass implements `draft`."""
+    """A loaded model. It keeps no state between calls, so threads may share it.
+
+    A subclass sets the three attributes below, and implements `draft` and `score_settings`.
+    """
 
     capabilities: Capabilities
     default_decoding: DecodingConfig
@@ -65,7 +68,7 @@ class Writer(ABC):
         """For each request, up to `options.n` drafts, the best first. Requests about one photo hold the same object."""
 
     @abstractmethod
-    def signature(self, options: DecodingConfig, styles: Iterable[str]) -> list[str]:
+    def score_settings(self, options: DecodingConfig, styles: Iterable[str]) -> list[str]:
         """The settings that a score depends on, as `name:value`."""
 
     def write(self, requests: Sequence[PhotoRequest], options: DecodingConfig) -> list[list[Caption] | PhotoError]:

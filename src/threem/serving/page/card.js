@@ -1,108 +1,162 @@
 "use strict";
 
+const CHOICES = 4;
+const HOPELESS = [413, 422]; // the same request would fail again
+
 /**
- * One photo on the page. Its record is {id, name, file, captions}, and `captions` maps a model and a style to
- * {model, version, style, text, strength, attention, edit}. Nothing but the user ever replaces an edit.
+ * One photo on the page. Its record is {id, name, file, captions}. `captions` maps a model and a style to
+ * {model, version, style, text, finished, strength, note, maxChars, attention, edit, picked}.
+ * Nothing but the user ever replaces an edit.
  */
 class Card {
-  constructor(photo, app) {
-    Object.assign(this, { photo, app, error: null, busy: new Set(), cells: new Map() });
-    this.url = URL.createObjectURL(photo.file);
-    const image = el("img", { src: this.url, alt: "", onerror: () => (image.alt = "No preview in this browser") });
-    this.view = new AttentionView(image);
+  constructor(photo) {
+    store.applyCorrections(photo);
+    Object.assign(this, { photo, error: null, failed: null, busy: new Set(), cells: new Map() });
+    this.image = el("img", { loading: "lazy", decoding: "async", alt: "", onerror: () => this.fetchPreview() });
+    this.image.src = URL.createObjectURL(photo.file);
+    this.view = new AttentionView(this.image);
     this.list = el("div", { className: "captions" });
-    this.message = el("p", { className: "error", role: "alert" });
+    this.problem = el("span");
+    this.retry = el("button", { onclick: () => (this.element.focus(), this.tryAgain()) }, "Try again");
+    this.message = el("p", { className: "error", role: "alert" }, this.problem, " ", this.retry);
+    this.note = localStorage.getItem(`note ${photo.id}`) ?? "";
+    this.noteBox = el("input", { value: this.note, maxLength: 200, placeholder: "A name, a place, an occasion" });
+    this.noteBox.ariaLabel = `Note for ${photo.name}`;
+    this.noteBox.oninput = () => store.set(`note ${photo.id}`, this.noteBox.value.trim());
+    this.noteBox.onchange = () => this.useNote();
+    this.noteField = el("label", { className: "note" }, "Note", this.noteBox);
     const remove = el("button", { ariaLabel: `Remove ${photo.name}`, onclick: () => app.remove(this) }, "Remove");
     const figure = el("figure", {}, this.view.frame, el("figcaption", {}, el("span", {}, photo.name), remove));
-    this.element = el("article", { className: "photo" }, figure, el("div", {}, this.list, this.message, this.view.dense));
+    const columns = [el("div", {}, figure, this.noteField), el("div", {}, this.list, this.message, this.view.dense)];
+    this.element = el("article", { className: "photo", tabIndex: -1, ariaLabel: photo.name }, ...columns);
     this.render();
   }
 
-  key(style, model = this.app.model) {
+  key(style, model = settings.model) {
     return JSON.stringify([model, style]);
   }
 
-  /** The chosen styles that have no caption at this strength, by the model as it is now. */
+  /** What a caption must have been written with, to be up to date. */
+  get asked() {
+    const { strength, maxChars, about } = settings;
+    return { strength, maxChars, version: about.version, note: about.takes_notes && this.note ? this.note : null };
+  }
+
+  /** The chosen styles whose caption is neither up to date nor the user's own. */
   lacking() {
-    return this.app.chosen.filter((style) => {
+    const asked = Object.entries(this.asked);
+    return settings.chosen.filter((style) => {
       const caption = this.photo.captions[this.key(style)];
-      const fresh = caption?.strength === this.app.strength && caption.version === this.app.about.version;
-      return !this.error && !fresh && caption?.edit === undefined;
+      return !caption || (caption.edit === undefined && asked.some(([name, value]) => (caption[name] ?? null) !== value));
     });
   }
 
-  async ask(styles, sample = false) {
-    const { model, strength, about } = this.app;
-    const [form, keys] = [new FormData(), styles.map((style) => this.key(style))];
-    form.append("image", this.photo.file, "photo");
-    for (const style of styles) form.append("style", style);
-    for (const [name, value] of Object.entries({ model, strength, explain: about.has_attention })) if (value !== null) form.append(name, value);
-    if (sample) for (const [name, value] of [["sample", true], ["seed", Math.floor(Math.random() * 2 ** 32)]]) form.append(name, value);
+  /** `kind` is "best", "another" or "choices". */
+  async ask(styles, kind = "best") {
+    const { model } = settings;
+    const { asked } = this;
+    const keys = styles.map((style) => this.key(style));
     keys.forEach((key) => this.busy.add(key));
     this.render();
     try {
-      const answer = await api("captions", form, () => this.app.say("The server is busy. Waiting for a turn…"));
-      for (const { style, caption, attention } of answer.captions) {
-        const key = this.key(style, model);
-        if (this.photo.captions[key]?.edit !== undefined) continue;
-        this.photo.captions[key] = { model, style, text: caption, strength, version: about.version, attention };
-        this.cells.get(key)?.refresh();
-      }
-      this.app.save(this);
+      const onBusy = () => app.say("The server is busy. Waiting for a turn…");
+      const { captions } = await api("captions", { body: this.form(styles, kind), onBusy });
+      if (kind === "choices") this.cells.get(keys[0])?.offer(captions.filter((one) => one.finished).map((one) => one.caption));
+      else this.take(captions, model, asked);
     } catch (error) {
-      this.error = error.message;
+      this.failed = kind === "best" ? null : { styles, kind, model };
+      this.error = await this.explained(error);
     }
     keys.forEach((key) => this.busy.delete(key));
     this.render();
+    if (this.error?.offline) app.complain(this.error);
+  }
+
+  form(styles, kind) {
+    const { strength, maxChars, note } = this.asked;
+    const fields = { model: settings.model, strength, note, max_chars: maxChars, explain: settings.about.has_attention };
+    if (kind !== "best") Object.assign(fields, { sample: true, seed: Math.floor(Math.random() * 2 ** 32) });
+    if (kind === "choices") Object.assign(fields, { n: CHOICES, explain: false });
+    const form = new FormData();
+    form.append("image", this.photo.file, "photo");
+    for (const style of styles) form.append(settings.about.styles.includes(style) ? "style" : "voice", style);
+    for (const [name, value] of Object.entries(fields)) if (value !== null) form.append(name, value);
+    return form;
+  }
+
+  take(captions, model, asked) {
+    for (const { style, caption, finished, attention } of captions) {
+      const key = this.key(style, model);
+      if (this.photo.captions[key]?.edit !== undefined) continue;
+      this.photo.captions[key] = { model, style, text: caption, finished, attention, ...asked };
+      this.cells.get(key)?.choices.replaceChildren();
+      this.cells.get(key)?.refresh();
+    }
+    app.save(this);
+  }
+
+  /** A browser reports a file that it cannot read, and an upload that is cut off, as if the server were down. */
+  async explained(error) {
+    if (!error.offline) return error;
+    const readable = await this.photo.file.slice(0, 1).arrayBuffer().then(() => true, () => false);
+    if (!readable) return Object.assign(new Error("This browser has lost the file. Add the photo again."), { status: 422 });
+    return (await serverAnswers()) ? new Error("The upload broke off. The photo may be too large.") : error;
+  }
+
+  tryAgain() {
+    const { failed } = this;
+    this.error = this.failed = null;
+    if (failed?.model === settings.model) this.ask(failed.styles, failed.kind);
+    this.render();
+    app.askForMore();
+  }
+
+  useNote() {
+    this.note = localStorage.getItem(`note ${this.photo.id}`) ?? "";
+    this.noteBox.value = this.note;
+    this.tryAgain();
+  }
+
+  /** After another tab changed a correction. */
+  reloadCorrections() {
+    store.applyCorrections(this.photo);
+    for (const cell of this.cells.values()) cell.refresh();
+  }
+
+  /** For HEIC and TIFF, which most browsers cannot show. */
+  async fetchPreview() {
+    if (this.previewed) return;
+    this.previewed = true;
+    const body = new FormData();
+    body.append("image", this.photo.file, "photo");
+    try {
+      const preview = await api("previews", { body });
+      URL.revokeObjectURL(this.image.src);
+      Object.assign(this.image, { src: URL.createObjectURL(preview), alt: "" });
+    } catch (error) {
+      this.previewed = !error.offline;
+      this.image.alt = "No preview";
+    }
   }
 
   /** Cells are kept, so that an answer never takes the cursor from someone who is typing. */
   render() {
-    const keys = this.app.chosen.map((style) => this.key(style));
-    for (const [key, cell] of this.cells) if (!keys.includes(key)) this.cells.delete(key) && cell.remove();
+    const keys = settings.chosen.map((style) => this.key(style));
+    for (const [key, cell] of this.cells) {
+      if (keys.includes(key)) continue;
+      this.cells.delete(key);
+      cell.element.remove();
+    }
     if (!this.cells.size) this.view.dense.hidden = true;
-    keys.forEach((key, at) => {
-      if (!this.cells.has(key)) this.cells.set(key, this.cell(key, this.app.chosen[at]));
-      const cell = Object.assign(this.cells.get(key), { ariaBusy: String(this.busy.has(key)) });
-      cell.hidden = Boolean(this.error) && !this.photo.captions[key];
-      if (this.list.children[at] !== cell) this.list.insertBefore(cell, this.list.children[at] ?? null);
+    keys.forEach((key, index) => {
+      if (!this.cells.has(key)) this.cells.set(key, new Cell(this, key, settings.chosen[index]));
+      const cell = this.cells.get(key);
+      cell.render();
+      if (this.list.children[index] !== cell.element) this.list.insertBefore(cell.element, this.list.children[index] ?? null);
     });
-    const retry = el("button", { onclick: () => ((this.error = null), this.app.update()) }, "Try again");
-    this.message.replaceChildren(...(this.error ? [`${this.error} `, retry] : []));
-  }
-
-  cell(key, style) {
-    const caption = () => this.photo.captions[key];
-    const [note, words] = [el("small"), el("div")];
-    const waiting = el("p", { className: "waiting" }, "Writing…");
-    const box = el("textarea", { ariaLabel: `${style} caption of ${this.photo.name}`, spellcheck: true });
-    const button = (label, onclick) => el("button", { onclick }, label);
-    const another = button("Another", () => this.busy.has(key) || this.ask([style], true));
-    const copy = button("Copy", () => this.app.copy(box.value, copy));
-    const edit = button("Edit", () => (show(true), box.focus()));
-    const undo = button("Undo edit", () => ((box.value = caption().text), box.oninput(), this.app.update(), box.focus()));
-    const actions = el("div", { className: "actions" }, another, undo, edit, copy);
-
-    const show = (editing) => {
-      const edited = caption()?.edit !== undefined;
-      const pointable = Boolean(caption()?.attention) && !edited && !editing;
-      waiting.hidden = Boolean(caption());
-      actions.hidden = !caption();
-      box.hidden = !caption() || pointable;
-      words.hidden = edit.hidden = !pointable;
-      [another.hidden, undo.hidden, note.textContent] = [edited, !edited, edited ? "edited" : ""];
-    };
-    const refresh = () => {
-      box.value = caption()?.edit ?? caption()?.text ?? "";
-      words.replaceChildren(caption()?.attention ? this.view.words(caption().attention, caption().text) : "");
-      show(false);
-    };
-    box.oninput = () => {
-      caption().edit = box.value === caption().text ? undefined : box.value;
-      show(true);
-      this.app.save(this, key);
-    };
-    refresh();
-    return el("section", { className: "caption", refresh }, el("h2", {}, style, note), waiting, words, box, actions);
+    this.noteField.hidden = !settings.about.takes_notes;
+    this.message.hidden = !this.error;
+    this.problem.textContent = this.error?.message ?? "";
+    this.retry.hidden = HOPELESS.includes(this.error?.status);
   }
 }

@@ -1,8 +1,17 @@
 "use strict";
 
-/** The photos and their captions, in this browser alone. The server keeps nothing. */
+/**
+ * The user's work, in this browser alone. The server keeps nothing.
+ *
+ * IndexedDB holds each photo, with the model's captions. What the user typed or picked lies in localStorage, an item
+ * each, which is written at once and reaches the other tabs as an event:
+ *   correction ID KEY   {key, caption}, where the caption has an `edit`
+ *   undone ID KEY       the text of an edit that was undone
+ *   note ID             the photo's note
+ */
 const store = {
   opened: null,
+  tabs: new BroadcastChannel("threem"), // tells them of photos that are added or removed
 
   async ask(mode, request) {
     this.opened ??= new Promise((resolve, reject) => {
@@ -19,40 +28,35 @@ const store = {
     });
   },
 
-  async all() {
-    const photos = await this.ask("readonly", (photos) => photos.getAll());
-    for (const { id, captions } of photos) {
-      for (const caption of Object.values(captions)) delete caption.edit;
-      for (const item of this.corrections(id)) {
-        const { key, caption } = JSON.parse(localStorage.getItem(item));
-        captions[key] = { attention: captions[key]?.text === caption.text ? captions[key].attention : undefined, ...caption };
-      }
-    }
-    return photos;
-  },
-
+  all: () => store.ask("readonly", (photos) => photos.getAll()),
+  get: (id) => store.ask("readonly", (photos) => photos.get(id)),
   put: (photo) => store.ask("readwrite", (photos) => photos.put(photo)),
 
-  /** Each correction is an item of its own, written at once: neither a reload nor another tab can overtake it. */
-  async correct(photo, key) {
-    const [item, { attention, ...caption }] = [`correction ${photo.id} ${key}`, photo.captions[key]];
-    if (caption.edit === undefined) localStorage.removeItem(item);
-    else localStorage.setItem(item, JSON.stringify({ key, caption }));
+  /** Lay the stored corrections over a photo's captions, in place of any that it had. */
+  applyCorrections({ id, captions }) {
+    for (const caption of Object.values(captions)) Object.assign(caption, { edit: undefined, picked: undefined });
+    for (const item of this.items("correction", id)) {
+      const { key, caption } = JSON.parse(localStorage.getItem(item));
+      const attention = captions[key]?.text === caption.text ? captions[key].attention : undefined;
+      captions[key] = { attention, ...caption };
+    }
   },
 
-  corrections: (id) => Object.keys(localStorage).filter((item) => item.startsWith(`correction ${id} `)),
+  async correct(photo, key) {
+    const { attention, ...caption } = photo.captions[key];
+    this.set(`correction ${photo.id} ${key}`, caption.edit === undefined ? null : JSON.stringify({ key, caption }));
+  },
 
-  remove(photo) {
-    for (const item of this.corrections(photo.id)) localStorage.removeItem(item);
-    return this.ask("readwrite", (photos) => photos.delete(photo.id));
+  set(item, text) {
+    if (text) localStorage.setItem(item, text);
+    else localStorage.removeItem(item);
+  },
+
+  items: (kind, id) => Object.keys(localStorage).filter((item) => item.startsWith(`${kind} ${id} `)),
+
+  remove({ id }) {
+    this.tabs.postMessage({ removed: id });
+    for (const item of [...this.items("correction", id), ...this.items("undone", id), `note ${id}`]) localStorage.removeItem(item);
+    return this.ask("readwrite", (photos) => photos.delete(id));
   },
 };
-
-/** Rows as a CSV file. A cell that a spreadsheet would run gets an apostrophe, which threem takes off again. */
-function downloadTable(name, rows) {
-  const cell = (text) => `"${text.replace(/^(?=['\s]*[=+\-@])/, "'").replaceAll('"', '""')}"`;
-  const lines = [["image", "style", "caption"], ...rows].map((row) => `${row.map(cell).join(",")}\r\n`);
-  const href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
-  el("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}

@@ -51,6 +51,7 @@ class Reply:
     logprob: float | None = None
     cut_off: bool = False  # at the token limit
     failure: str = ""  # why there is no text
+    final: bool = False  # asking again would fail in the same way
 
 
 @dataclass
@@ -68,6 +69,10 @@ class _Task:
 
 
 class ChatWriter(Writer):
+    """A subclass sets `name` and implements `complete`."""
+
+    batch_size = 4
+    capabilities = chat_capabilities()
     default_decoding = DecodingConfig(beam=1, block_trigrams=False)
     name: str
 
@@ -88,10 +93,14 @@ class ChatWriter(Writer):
         pending = [task for own in tasks if isinstance(own, list) for task in own]
         for attempt in range(ATTEMPTS):
             replies = self.complete([_message(task, attempt, options) for task in pending], options) if pending else []
-            pending = [task for task, reply in zip(pending, replies, strict=True) if not _take(task, reply, options)]
+            pending = [
+                task
+                for task, reply in zip(pending, replies, strict=True)
+                if not _record_and_check(task, reply, options)
+            ]
         return [own if isinstance(own, PhotoError) else self._best(own) for own in tasks]
 
-    def signature(self, options: DecodingConfig, styles: Iterable[str]) -> list[str]:
+    def score_settings(self, options: DecodingConfig, styles: Iterable[str]) -> list[str]:
         search = f"sample:t={options.temperature:g},seed={options.seed}" if options.sample else f"beam:{options.beam}"
         parts = [f"model:{self.name}", search]
         if options.max_words:
@@ -134,7 +143,7 @@ def _message(task: _Task, attempt: int, options: DecodingConfig) -> Message:
     return Message(task.image, text, task.max_tokens, 0 if greedy else options.temperature, seed)
 
 
-def _take(task: _Task, reply: Reply, options: DecodingConfig) -> bool:
+def _record_and_check(task: _Task, reply: Reply, options: DecodingConfig) -> bool:
     """Keep the reply as a draft. Unless it will do, note what to change for the next attempt."""
     request = task.request
     text = caption_in(reply.text, fold_style(request.voice))
@@ -143,7 +152,7 @@ def _take(task: _Task, reply: Reply, options: DecodingConfig) -> bool:
         if reply.cut_off:
             task.failure = "it reached the token limit before the caption began"
             task.max_tokens = REASONING_TOKENS
-        return False
+        return reply.final
     banned = [word for word in options.ban if _has_word(text, word)]
     too_long = reply.cut_off or not fits(text, options.max_words, request.frame.room)
     loops = options.block_trigrams and repeats_a_trigram(plain_words(text))

@@ -15,7 +15,7 @@ import openai
 from threem.config import DecodingConfig
 from threem.errors import ConfigError, ModelError, ServerError
 from threem.hosts import is_loopback
-from threem.writers.chat.base import ChatWriter, Message, Reply, chat_capabilities
+from threem.writers.chat.base import ChatWriter, Message, Reply
 
 KEY_VARIABLE = "THREEM_API_KEY"
 IN_FLIGHT = 4
@@ -23,16 +23,13 @@ RETRIES = 3  # by the client, which backs off and heeds Retry-After
 TIMEOUT = openai.Timeout(300, connect=5)  # seconds. A server may load the model for the first request
 # What Ollama, llama.cpp, vLLM and LM Studio say of a text-only model.
 _TEXT_ONLY = re.compile(
-    r"not support (image|vision|multimodal)|image input|not (a )?multimodal|only supported by", re.I
+    r"not support (image|vision|multimodal)|(for|support) image input|image input is not|not (a )?multimodal", re.I
 )
 
 
 class EndpointWriter(ChatWriter):
-    batch_size = 4
-
     def __init__(self, name: str, url: str) -> None:
         self.name = name
-        self.capabilities = chat_capabilities()
         self._url = url
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
@@ -53,9 +50,13 @@ class EndpointWriter(ChatWriter):
     def complete(self, messages: Sequence[Message], options: DecodingConfig) -> list[Reply]:
         pool = ThreadPoolExecutor(IN_FLIGHT)
         try:
-            return list(pool.map(self._ask, messages))
+            replies = list(pool.map(self._ask, messages))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+        several_photos = len({id(message.image) for message in messages}) > 1
+        if several_photos and all(reply.final for reply in replies):  # then the fault is not a photo's
+            raise ServerError(f"The server at {self._url} rejects every photo: {replies[0].failure}")
+        return replies
 
     def _ask(self, message: Message) -> Reply:
         fields = self._fields(message)
@@ -73,9 +74,17 @@ class EndpointWriter(ChatWriter):
         if status in (400, 422) and optional:
             self._refused_fields.update(optional)
             return self._ask(message)
-        if status == 400 and re.search("content.(filter|policy)", said):
-            return Reply("", failure=f"it refused ({said})")
-        raise self._explained(status, said)
+        if status in (401, 403):  # its message is left out, since it may quote a part of the key
+            raise ConfigError(
+                f"The server at {self._url} refuses the key ({status}). Set {KEY_VARIABLE} to one it takes."
+            )
+        if _TEXT_ONLY.search(said):
+            raise ModelError(f"{self.name} cannot see images. Name a vision model with -m. The server said: {said}")
+        if status == 404:
+            raise ModelError(f"The server at {self._url} has no model {self.name}, or no chat API. It said: {said}")
+        if status in (400, 413, 422) or (status == 500 and "image" in said.lower()):
+            return Reply("", failure=f"error {status}: {said}", final=True)
+        raise ServerError(f"The server at {self._url} answered with error {status}: {said}")
 
     def _fields(self, message: Message) -> dict[str, Any]:
         message.image.save(jpeg := io.BytesIO(), "JPEG", quality=90)
@@ -100,17 +109,6 @@ class EndpointWriter(ChatWriter):
         if self._key:
             text = text.replace(self._key, "[key]")
         return " ".join(text.split())[:300]
-
-    def _explained(self, status: int, said: str) -> Exception:
-        if status in (401, 403):  # its message is left out, since it may quote a part of the key
-            return ConfigError(
-                f"The server at {self._url} refuses the key ({status}). Set {KEY_VARIABLE} to one it takes."
-            )
-        if _TEXT_ONLY.search(said):
-            return ModelError(f"{self.name} cannot see images. Name a vision model with -m. The server said: {said}")
-        if status == 404:
-            return ModelError(f"The server at {self._url} has no model {self.name}, or no chat API. It said: {said}")
-        return ServerError(f"The server at {self._url} answered with error {status}: {said}")
 
 
 def _reply_of(completion: Any) -> Reply:

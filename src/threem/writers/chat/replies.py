@@ -9,27 +9,37 @@ _UP_TO_REASONING_END = re.compile(
 _OPEN_REASONING = re.compile(rf"(?:<(?:{_REASONING})>|\[THINK\]|◁think▷|<\|channel\|?>).*", re.I | re.S)
 _MARKUP = re.compile(r"</?(?:answer|caption)>|<\|\w+\|>|```\w*\n|```|\*\*|^#{1,6} |^> ", re.M)
 _LABEL = r"caption|title|keywords|description|option|alt\stext"
-_KIND = rf"(?:{_LABEL}|sentence|line|answer)s?"
+_QUALIFIER = (
+    r"photo|image|short|final|suggested|funny|factual|detailed|humorous|romantic|cheerful|dramatic|poetic|sarcastic"
+)
+_KIND = (
+    rf"(?:{_LABEL}|sentence|line|answer|légende|titre|bildunterschrift|titel|pie\sde\sfoto|título|didascalia|legenda)s?"
+)
+_HERE_IS = r"here(?:['’]s|\ is|\ are)|how\ about|voici|voilà|hier\ (?:ist|sind)|aqu[ií]\ (?:tienes|está)|ecco"
 _PREAMBLE = re.compile(
     rf"""\A(?:(?:sure|okay|ok|certainly|of\ course|absolutely|alright)\b[^:\n]{{0,20}}?[,.!]\s+)?
-    (?:(?:here(?:['’]s|\ is|\ are)|how\ about)\b[^:\n]*\b{_KIND}\b[^:\n]*(?::|[.!]\n)  # Here is a caption for it:
-    | (?:[\w-]+\ ){{0,2}}(?:{_LABEL})(?:\ \d)?(?:\ \([^)\n]*\))?:)\s*  # Funny caption:
+    (?:(?:{_HERE_IS})\b[^:\n]*\b{_KIND}\b[^:\n]*(?::|[.!]\n)  # Here is a caption for it:
+    | (?:(?:{_QUALIFIER})\ ){{0,2}}(?:{_LABEL})(?:\ \d)?(?:\ \([^)\n]*\))?:)\s*  # Funny caption:
     | \A(?:sure|okay|certainly|of\ course|absolutely)[.!]?\n\s*""",
     re.I | re.X,
 )
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}[.)]) +")
 _SIGN_OFF = re.compile(r"\(?(?:let me know|i hope|hope this|would you like|do you want|feel free|note:|---)", re.I)
+_APOLOGY = r"(?:(?:i['’]m |i am )?sorry|i apologi[sz]e|unfortunately|as an? [\w -]*\bai\b[^,.]*)\W+(?:but )?"
+_CANNOT = r"(?:can['’]?t|cannot|won['’]t|do not|don['’]t(?: have the ability to)?|(?:unable|not able) to)"
 _REFUSAL = re.compile(
-    r"(?:(?:i['’]m |i am )?sorry\W+(?:but )?|unfortunately\W+|as an ai\b[^.]*?)?"
-    r"(?:i (?:can['’]?t|cannot|won['’]t)|i(?:['’]m| am) (?:unable|not able) to) "
-    r"(?:(?:help|assist) (?:you )?with|comply|fulfil|(?:provide|create|generate|write|describe|caption) (?:a|th))",
+    rf"(?:{_APOLOGY})*i(?:['’]m| am)? {_CANNOT} (?:(?:help|assist) (?:you )?with|comply|fulfil|do that|identify"
+    r"|(?:provide|create|generate|write|describe|caption) (?:a|th|people))"
+    r"|(?:lo siento|désolée?|es tut mir leid|mi dispiace|desculpe)\W+(?:\w+ )?"
+    r"(?:no puedo|je ne peux|ich kann|non posso|não posso)",
     re.I,
 )
 _NO_IMAGE = re.compile(
-    r"\bi(?: can['’]?t| cannot| do not| don['’]t|['’]m unable to| am unable to) (?:actually )?"
-    r"(?:see|view|process|access) (?:an |any |the |your )?(?:image|photo|picture)s?\b(?! of)"
-    r"|\bno (?:image|photo|picture) (?:was |has been |is )?(?:attached|provided)",
+    rf"\bi\b[^.!?]*\b{_CANNOT} (?:actually )?(?:see|view|process|access) "
+    r"(?:an |any |the |your )?(?:image|photo|picture)s?\b(?! of)"
+    r"|\bno (?:image|photo|picture) (?:was |has been |is )?(?:attached|provided)"
+    r"|\bplease (?:provide|upload|share|attach) (?:an|the|a) (?:image|photo|picture)",
     re.I,
 )
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "„": "“", "«": "»", "»": "«", "「": "」", "*": "*", "`": "`"}
@@ -42,8 +52,8 @@ def caption_in(reply: str, style: str) -> str:
     if not lines:
         return ""
     if style == "keywords":
-        return _keywords(lines)
-    if style != "detailed":
+        return _keywords(lines[: lines.index("")] if "" in lines else lines)
+    if style != "detailed" or lines[0].startswith(("1.", "1)")):
         lines = _first_alternative(lines)
     joined = " ".join(_BULLET.sub("", line) for line in lines if line)
     return _unquoted(_PREAMBLE.sub("", _unquoted(joined)))
@@ -83,7 +93,7 @@ def _first_alternative(lines: list[str]) -> list[str]:
 def _keywords(lines: list[str]) -> str:
     listed = ",".join(_BULLET.sub("", line) for line in lines)
     different: dict[str, str] = {}
-    for part in re.split(r"[,;、，]", listed):
+    for part in re.split(r"[,;、，،]", listed):
         if keyword := part.strip(" .。\"'“”«»[]#"):
             different.setdefault(keyword.casefold(), keyword)
     return ", ".join(different.values())
@@ -97,7 +107,7 @@ def _unquoted(text: str) -> str:
     inner, found, tail = text[1:].rpartition(closing)
     if not found:
         return text[1:] if text[0] in '"“' else text  # it was cut off
-    tail = re.sub(r"\(\d+ \w+\)", "", tail)  # a count of its words
+    tail = re.sub(r"\([^)]*\)", "", tail)  # a remark on the caption
     continues = re.search(r"\w", re.sub(r"#\w+", "", tail))
     first_inside = re.search(rf"(?<!\w){re.escape(closing)}|{re.escape(closing)}(?!\w)", inner)
     closes_early = (

@@ -52,7 +52,7 @@ class LocalWriter(Writer):
         remaining = iter(drafts)
         return [errors.get(id(one.photo)) or next(remaining) for one in requests]
 
-    def signature(self, options: DecodingConfig, styles: Iterable[str]) -> list[str]:
+    def score_settings(self, options: DecodingConfig, styles: Iterable[str]) -> list[str]:
         """Where the styles differ in a setting, it lists each value."""
         styles = list(styles)
         strengths, limits = zip(*(self.manifest.style_defaults(options, style) for style in styles), strict=True)

@@ -7,10 +7,12 @@ import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from threem.batching import batches
 from threem.config import DecodingConfig
 from threem.decoding.beam_search import search
 from threem.decoding.guidance import ClassifierFreeGuidance
@@ -40,6 +42,8 @@ ATTEMPTS = 4  # at a request, while no candidate fits or has the note's names
 WELL_TRAINED = (*LITERAL, "title", "humorous", "romantic", "cheerful", "dramatic")
 MORE_DRAWS = 3  # times as many candidates in any other voice, where fewer of them are good
 DETAILED_WORDS = 14  # it writes about 22 when asked for these, and left to itself it invents more details
+ADAPT_EXTRA_TOKENS = 10  # An adapted caption may be this much longer than its original.
+GREEDY = 0.01  # as a temperature
 CHARS_A_WORD = 5.5
 CACHE_BLOCK = 64  # KV caches are padded to a multiple of this, for the reason given at PROMPT_BLOCK
 PHOTOS = {"cpu": 16, "cuda": 64}  # whose KV caches are held at once
@@ -57,6 +61,15 @@ class Attempt:
     seed: int
     searched: bool  # False: sampled
     draws: int  # candidates, if it is sampled
+
+
+class BatchKey(NamedTuple):
+    """What attempts must share in order to be decoded together."""
+
+    beam_limit: int | None  # words; None if they are sampled
+    cache_size: int
+    guided: bool
+    draws: int
 
 
 class PromptedWriter(LocalWriter):
@@ -77,7 +90,9 @@ class PromptedWriter(LocalWriter):
             own = [one for one in dict.fromkeys(requests) if first <= one.photo < first + size]
             renumbered = [replace(one, photo=one.photo - first, voice=self._own_name(one.voice)) for one in own]
             with torch.inference_mode(), self.runtime.autocast():
-                drafts.update(zip(own, self._write(photos[first : first + size], renumbered, options), strict=True))
+                drafts.update(
+                    zip(own, self._draft_batch(photos[first : first + size], renumbered, options), strict=True)
+                )
         return [drafts[one] for one in requests]
 
     def guess_scenes(self, captions: Sequence[str]) -> list[str]:
@@ -94,11 +109,28 @@ class PromptedWriter(LocalWriter):
                 scenes += [self._vocabulary.decode(scene.tokens) for scene in self._scenes(prefixes)]
         return scenes
 
+    def adapt(self, pairs: Sequence[tuple[str, str]]) -> list[Draft]:
+        """For each scene and another photo's caption, that caption changed just enough to suit the scene."""
+        network = self._network
+        prompts = network.prompts
+        drafts = []
+        with torch.inference_mode(), self.runtime.autocast():
+            opening = network.language.prefill(network.language.embed([prompts.no_photo]))
+            for batch in batches(pairs, MAX_ROWS["cpu"] // 4):
+                asked = [[prompts.colon, *prompts.encode(scene), *prompts.adapt(line)] for scene, line in batch]
+                rows = range(len(batch))
+                state = network.start(network.prefill_prompts(opening, [0] * len(batch), asked), rows)
+                limits = [len(prompts.encode(line)) + ADAPT_EXTRA_TOKENS for _, line in batch]
+                token_classes = token_classes_of(self._vocabulary)
+                for one in sample(state, rows, token_classes, GREEDY, limits, _rewards, self.runtime.device):
+                    drafts.append(Draft(self._vocabulary.decode(one.tokens), one.logprob, one.finished))
+        return drafts
+
     def _own_name(self, voice: str) -> str:
         """The voice `Humorous` is the style `humorous`."""
         return next((name for name in self._styles if fold_style(name) == fold_style(voice)), voice)
 
-    def _write(
+    def _draft_batch(
         self, photos: Sequence[PhotoFeatures], requests: list[Request[int]], options: DecodingConfig
     ) -> list[list[Draft]]:
         prefixes, scenes = self._prefill_and_describe(photos)
@@ -115,7 +147,7 @@ class PromptedWriter(LocalWriter):
             pending = [at for at, own in enumerate(found) if sum(one.acceptable for one in own) < options.n]
             attempts = [self._attempt(briefs[at], photos, found[at], number, options) for at in pending]
             for batch in self._batches(attempts, int(prefixes.lengths[0]), options):
-                hypotheses = self._decode(prefixes, [attempts[at] for at in batch], options)
+                hypotheses = self._run_attempts(prefixes, [attempts[at] for at in batch], options)
                 for at, own in zip(batch, hypotheses, strict=True):
                     new = [candidate_of(self._vocabulary.decode(one.tokens), one, attempts[at].brief) for one in own]
                     found[pending[at]] = ranked(found[pending[at]] + [one for one in new if one.text])
@@ -179,14 +211,15 @@ class PromptedWriter(LocalWriter):
         """The positions of the attempts that can be decoded together."""
         alike = defaultdict(list)
         for at, one in enumerate(attempts):
-            alike[one.searched and one.limit, _cache_size(one, photo_tokens), one.strength != 1, one.draws].append(at)
-        for (searched, _, guided, draws), members in alike.items():
-            rows = max(options.beam, options.n) if searched else draws
-            size = max(1, MAX_ROWS.get(self.runtime.device.type, MAX_ROWS["cpu"]) // max(rows, 4) // (1 + guided))
+            beam_limit = one.limit if one.searched else None
+            alike[BatchKey(beam_limit, _cache_size(one, photo_tokens), one.strength != 1, one.draws)].append(at)
+        for key, members in alike.items():
+            rows = max(options.beam, options.n) if key.beam_limit else key.draws
+            size = max(1, MAX_ROWS.get(self.runtime.device.type, MAX_ROWS["cpu"]) // max(rows, 4) // (1 + key.guided))
             for first in range(0, len(members), size):
                 yield members[first : first + size]
 
-    def _decode(
+    def _run_attempts(
         self, photos: PrefixKVCache, attempts: list[Attempt], options: DecodingConfig
     ) -> list[list[Hypothesis]]:
         token_classes = token_classes_of(self._vocabulary, options.ban)

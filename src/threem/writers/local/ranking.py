@@ -74,7 +74,7 @@ def candidate_of(body: str, hypothesis: Hypothesis, brief: Brief) -> Candidate:
 
 
 def ranked(candidates: list[Candidate]) -> list[Candidate]:
-    """The different ones, the best first. A search's own order stands among its hypotheses, which have no reward."""
+    """The different ones, the best first. Beam search's hypotheses all have a reward of 0."""
     best_first = sorted(candidates, key=lambda one: (not one.finished, one.faults, -one.score))
     different: dict[str, Candidate] = {}
     for one in best_first:
