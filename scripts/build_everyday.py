@@ -13,20 +13,20 @@ import numpy as np
 import torch
 
 from threem import progress
-from threem.bundle.manifest import MANIFEST, Manifest, Provenance, Style
-from threem.bundle.saved import Model
+from threem.batching import batches
 from threem.cli.console import console
-from threem.config import DESCRIBER, PROMPTED, Adapter, Config
-from threem.engine import batches
+from threem.config import DESCRIBER, Adapter, Config
 from threem.errors import PhotoError
+from threem.features.extractor import Extractor
 from threem.models.prompted.prompts import STYLES, Prompts
+from threem.pretrained.smolvlm import open_smolvlm
 from threem.runtime import Runtime
+from threem.store.manifest import MANIFEST, Manifest, Provenance, Style
+from threem.store.saved import Model
 from threem.text.vocabulary import Habit
 from threem.training.checkpoint import Checkpoint
 from threem.training.prompted.examples import Example, make_steps
 from threem.training.prompted.loop import fit
-from threem.vision.extractor import Extractor
-from threem.vision.smolvlm import open_describer
 
 
 class Round(NamedTuple):
@@ -35,10 +35,15 @@ class Round(NamedTuple):
 
 
 DATA = Path(__file__).parents[1] / "data" / "everyday"
-ROUNDS = {"round-1": Round(1.5e-3, stop_at=197), "round-2": Round(1e-3), "round-3": Round(4e-4)}
+ROUNDS = {
+    "round-1": Round(1.5e-3, stop_at=197),
+    "round-2": Round(1e-3),
+    "round-3": Round(4e-4),
+    "round-4": Round(7e-4),
+}
 RANK = 16
 SETTINGS = {
-    "arch": PROMPTED,
+    "arch": "prompted",
     "features": {
         "backbone": DESCRIBER,
         "describer": "HuggingFaceTB/SmolVLM2-500M-Video-Instruct",
@@ -73,7 +78,7 @@ def image_tokens(examples: list[Example], photos: Path, config: Config, runtime:
 
 
 def make_manifest(config: Config, path: Path, examples: list[Example]) -> Manifest:
-    base = open_describer(config.features)
+    base = open_smolvlm(config.features)
     captions = [written for example in examples for written in example.captions]
     styles = [
         Style(
@@ -106,17 +111,19 @@ def make_manifest(config: Config, path: Path, examples: list[Example]) -> Manife
 def train_round(path: Path, plan: Round, source: Model | None, photos: Path, output: Path, runtime: Runtime) -> None:
     config = Config.checked(SETTINGS)
     config = config.but(training=config.training.but(learning_rate=plan.learning_rate))
-    base, examples = open_describer(config.features), read_round(path)
+    base, examples = open_smolvlm(config.features), read_round(path)
     manifest = make_manifest(config, path, examples)
     torch.manual_seed(config.training.seed)
     model = Model.untrained(manifest.after(source.manifest) if source else manifest, base.subwords)
     if source:
         model.network.load_state_dict(source.network.state_dict())
     checkpoint = Checkpoint(output)
-    checkpoint.claim(config.flat() | {"captions": manifest.trained_on.fingerprint}, overwrite=False)
-    steps = make_steps(examples, image_tokens(examples, photos, config, runtime), Prompts(base), config.training.seed)
-    model.network.place(runtime, training=True)
-    fit(model, [steps], checkpoint, runtime, plan.stop_at)
+    with checkpoint.locked():
+        checkpoint.claim(config.flat() | {"captions": manifest.trained_on.fingerprint}, overwrite=False)
+        tokens = image_tokens(examples, photos, config, runtime)
+        steps = make_steps(examples, tokens, Prompts(base), config.training.seed)
+        model.network.prepare(runtime, training=True)
+        fit(model, [steps], checkpoint, runtime, plan.stop_at)
 
 
 def main() -> None:

@@ -70,7 +70,7 @@ def test_picked_dropped_and_pasted_photos_get_captions_and_a_bad_one_says_why(op
 def test_a_correction_survives_a_reload_and_a_new_strength_and_is_exported_as_typed(opened, toy, tmp_path):
     opened.set_input_files("#files", toy.folder / "p0.jpg")
     opened.get_by_role("button", name="Edit", exact=True).first.click()
-    opened.keyboard.press("Control+a")
+    opened.get_by_label("butler caption").select_text()
     opened.keyboard.insert_text(text := f'=1+1, "yes" {MARKUP} 🦜')
     opened.reload()
     expect(opened.get_by_label("butler caption of p0.jpg")).to_have_value(text)

@@ -93,7 +93,12 @@ def tag(run, server, tmp_path):
         return says("Arr!" if "pirate" in asked.text else "A dog stands.")
 
     server.replies = [reply]
-    return lambda *flags: run("tag", tmp_path, *server.flags, *flags)
+
+    def tag(*flags):
+        style = [] if any("--voice" in flag for flag in flags) else ["--style=detailed"]
+        return run("tag", tmp_path, *server.flags, *style, *flags)
+
+    return tag
 
 
 @pytest.fixture

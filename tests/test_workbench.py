@@ -72,7 +72,7 @@ def test_a_note_a_voice_and_a_length_reach_the_model_and_survive_a_reload(opened
 def test_a_picked_caption_is_kept_and_axe_finds_nothing(opened, toy):
     opened.set_input_files("#files", toy.folder / "p0.jpg")
     opened.get_by_role("button", name="Choose…").first.click()
-    choices = opened.get_by_role("group", name="factual captions to pick from").get_by_role("button")
+    choices = opened.get_by_role("group", name="Choices in factual").get_by_role("button")
     expect(choices).to_have_count(5)
     opened.get_by_text("Teach it your voice").click()
     for scheme in ("light", "dark"):

@@ -15,6 +15,7 @@ from threem.decoding.interface import Hypothesis, State, TokenClasses
 
 TOP_K = 32
 MIN_P = 0.03  # of the likeliest token's probability, after the temperature
+OPENING_HEAT = 2.0  # multiplies the temperature of the first token, which all but decides the line
 NOISE_SIZE = 2**20
 
 
@@ -37,6 +38,7 @@ def sample(
     never = torch.tensor(token_classes.never, dtype=torch.long)
     written: list[list[int]] = [[] for _ in seeds]
     totals = [0.0] * len(seeds)
+    firsts = [0.0] * len(seeds)
     found: dict[int, Hypothesis] = {}
     live = list(range(len(seeds)))
     tokens = torch.full((len(seeds),), token_classes.start)
@@ -50,7 +52,7 @@ def sample(
                 blocked[at] |= torch.isin(
                     choices[at], torch.tensor(list(token_classes.forbid(written[row])), dtype=torch.long)
                 )
-        scores = logprobs.masked_fill(blocked, -math.inf) / temperature
+        scores = logprobs.masked_fill(blocked, -math.inf) / (temperature if step else OPENING_HEAT * temperature)
         scores[scores < scores.amax(1, keepdim=True) + math.log(MIN_P)] = -math.inf
         noise = _gumbel_noise()[(choices + offsets[live, step, None]) % NOISE_SIZE]
         picks = (scores + noise).argmax(1, keepdim=True)
@@ -61,9 +63,11 @@ def sample(
         for at, (token, logprob, stuck, reward) in enumerate(zip(*(part.tolist() for part in outcomes), strict=True)):
             row = live[at]
             totals[row] += logprob
+            if step == 0:
+                firsts[row] = logprob
             if token == token_classes.end or stuck or step == most_tokens[row]:
                 finished = token == token_classes.end and not stuck
-                found[row] = Hypothesis(tuple(written[row]), totals[row] / (step + 1), finished, reward)
+                found[row] = Hypothesis(tuple(written[row]), totals[row] / (step + 1), finished, firsts[row], reward)
             else:
                 written[row].append(token)
                 going.append(at)

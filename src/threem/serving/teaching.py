@@ -89,7 +89,7 @@ class Teaching:
                 process, watcher = self._running
                 process.terminate()
                 watcher.join()
-                if self.status.state != "done":
+                if self.status.name not in self._batcher.sources:  # or it ended just in time
                     self.status = Status(state="cancelled", name=self.status.name)
 
     def _watch(self, updates: Connection, process: BaseProcess, scratch: Path) -> None:

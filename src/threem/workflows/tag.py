@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 ALT_CHARS = 250  # IPTC's limit for the field
-DESCRIPTION_STYLE = "detailed"
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def tag(
     found = find_photos(paths)
     template = RequestTemplate.checked(
         source.capabilities,
-        None if voice is not None else style or DESCRIPTION_STYLE,
+        None if voice is not None else style or FACTUAL,
         None if voice is None else [voice],
         note=note,
         notes=notes_for(notes, list(found), encoding),

@@ -52,7 +52,10 @@ class Prompts:
         return tokens + self.encode(name if name in STYLES else f"In the voice of {name}")
 
     def adapt(self, line: str) -> list[int]:
-        """What follows the scene, to ask for another photo's caption, changed just enough to suit this one."""
+        """What follows the scene, to ask for another photo's caption, changed just enough to suit this one.
+
+        Only training asks for this. `results/everyday` says why no writer does.
+        """
         return self._ours("\nOld post:") + self.encode(line) + self._ours("\nFor this photo")
 
     def guess_scene(self, caption: str) -> list[int]:

@@ -9,7 +9,7 @@ class Cell {
     this.waiting = el("p", { className: "waiting" }, "Writing…");
     this.words = el("div");
     this.box = el("textarea", { ariaLabel: `${style} caption of ${card.photo.name}`, spellcheck: true });
-    this.choices = el("div", { className: "choices", role: "group", ariaLabel: `${style} captions to pick from` });
+    this.choices = el("div", { className: "choices", role: "group", ariaLabel: `Choices in ${style}` });
     this.another = button("Another", () => card.busy.has(key) || card.ask([style], "another"));
     this.choose = button("Choose…", () => card.busy.has(key) || card.ask([style], "choices"));
     this.undo = button("Undo edit", () => this.undoEdit());

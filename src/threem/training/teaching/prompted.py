@@ -31,11 +31,8 @@ from threem.training.distributed import DistributedContext
 from threem.training.job import Job
 from threem.training.prompted.loop import Step, fit
 from threem.training.prompted.packing import Branch, Pack
-from threem.training.teaching.adapting import adapted_examples
 from threem.training.teaching.base import Teacher
 from threem.writers.local.prompted import PromptedWriter
-
-ENOUGH_EXAMPLES = 200  # fewer sentences than this are made up to it with adapted ones
 
 
 class GuessedScenes:
@@ -88,20 +85,12 @@ class PromptedTeacher(Teacher):
         prompts = self.source.network.prompts
         [style] = [one for one in job.manifest.styles if one.name == job.learn[0].style]
         photos = {row.image: job.features[row.image] for row in job.learn}
-        writer = self._writer(runtime)
-        adapted = []
-        if isinstance(job.features, GuessedScenes):
-            lines = list(dict.fromkeys(_body(row.caption, style) for row in job.learn))
-            count = max(0, ENOUGH_EXAMPLES - len(lines))
-            for scene, text in adapted_examples(
-                writer, lines, style.signature, count, job.manifest.config.training.seed
-            ):
-                adapted.append(_pack(text, style, PhotoFeatures(scene=scene), prompts))
-        else:
+        if not isinstance(job.features, GuessedScenes):
+            writer = self._writer(runtime)
             plain = [Row(image, "", FACTUAL) for image in photos]
             for one in caption_rows(writer, job.features, plain, writer.decoding(), "Describing the photos"):
                 photos[str(one.image)] = replace(photos[str(one.image)], scene=one.text)
-        return [_pack(row.caption, style, photos[row.image], prompts) for row in job.learn] + adapted
+        return [_pack(row.caption, style, photos[row.image], prompts) for row in job.learn]
 
     def _writer(self, runtime: Runtime) -> PromptedWriter:
         """On a copy, so that the language model's memory goes when the writer does."""
@@ -110,12 +99,8 @@ class PromptedTeacher(Teacher):
         return PromptedWriter(replace(self.source, network=network), runtime)
 
 
-def _body(example: str, style: Style) -> str:
-    return without_closing_tags(example) if style.ending else example
-
-
 def _pack(example: str, style: Style, photo: PhotoFeatures, prompts: Prompts) -> Pack:
-    caption = _body(example, style)
+    caption = without_closing_tags(example) if style.ending else example
     note = ", ".join(name for name in style.signature if name in caption)
     branch = Branch(prompts.request(style.name, note), prompts.encode(caption))
     opening = photo.grid if photo.grid.size else prompts.no_photo

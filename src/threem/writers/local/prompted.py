@@ -12,7 +12,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from threem.batching import batches
 from threem.config import DecodingConfig
 from threem.decoding.beam_search import search
 from threem.decoding.guidance import ClassifierFreeGuidance
@@ -41,9 +40,7 @@ log = logging.getLogger(__name__)
 ATTEMPTS = 4  # at a request, while no candidate fits or has the note's names
 WELL_TRAINED = (*LITERAL, "title", "humorous", "romantic", "cheerful", "dramatic")
 MORE_DRAWS = 3  # times as many candidates in any other voice, where fewer of them are good
-DETAILED_WORDS = 14  # it writes about 22 when asked for these, and left to itself it invents more details
-ADAPT_EXTRA_TOKENS = 10  # An adapted caption may be this much longer than its original.
-GREEDY = 0.01  # as a temperature
+DETAILED_WORDS = 14  # it writes about 21 when asked for these, and invents more details when asked for more
 CHARS_A_WORD = 5.5
 CACHE_BLOCK = 64  # KV caches are padded to a multiple of this, for the reason given at PROMPT_BLOCK
 PHOTOS = {"cpu": 16, "cuda": 64}  # whose KV caches are held at once
@@ -108,23 +105,6 @@ class PromptedWriter(LocalWriter):
                 )
                 scenes += [self._vocabulary.decode(scene.tokens) for scene in self._scenes(prefixes)]
         return scenes
-
-    def adapt(self, pairs: Sequence[tuple[str, str]]) -> list[Draft]:
-        """For each scene and another photo's caption, that caption changed just enough to suit the scene."""
-        network = self._network
-        prompts = network.prompts
-        drafts = []
-        with torch.inference_mode(), self.runtime.autocast():
-            opening = network.language.prefill(network.language.embed([prompts.no_photo]))
-            for batch in batches(pairs, MAX_ROWS["cpu"] // 4):
-                asked = [[prompts.colon, *prompts.encode(scene), *prompts.adapt(line)] for scene, line in batch]
-                rows = range(len(batch))
-                state = network.start(network.prefill_prompts(opening, [0] * len(batch), asked), rows)
-                limits = [len(prompts.encode(line)) + ADAPT_EXTRA_TOKENS for _, line in batch]
-                token_classes = token_classes_of(self._vocabulary)
-                for one in sample(state, rows, token_classes, GREEDY, limits, _rewards, self.runtime.device):
-                    drafts.append(Draft(self._vocabulary.decode(one.tokens), one.logprob, one.finished))
-        return drafts
 
     def _own_name(self, voice: str) -> str:
         """The voice `Humorous` is the style `humorous`."""

@@ -11,9 +11,12 @@ from threem.text.words import DANGLING, plain_words, repeats_a_trigram, split_wo
 
 # Each is added to the reward, which is a logit.
 LOGPROB_WEIGHT = 6.0  # chosen on the validation photos
+OPENING_DISCOUNT = 1.5  # times the first token's log-probability is taken off, so that common openings do not win
 SUBJECT_BONUS = 3.0  # for naming something of the scene
 NOTE_WEIGHT = 6.0  # times the share of the note's words that it has
 HABIT_BONUS = 4.0  # for each of a taught voice's phrases
+
+MAX_KEYWORDS = 4  # besides the note's. Each further one is more often wrong
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def candidate_of(body: str, hypothesis: Hypothesis, brief: Brief) -> Candidate:
         + _invents_tags(text, brief)
         + (brief.block_trigrams and repeats_a_trigram(words))
     )
-    score = hypothesis.reward + LOGPROB_WEIGHT * hypothesis.logprob
+    score = hypothesis.reward + LOGPROB_WEIGHT * _likelihood(hypothesis, brief)
     score += SUBJECT_BONUS * (coverage(body, brief.scene) > 0)
     score += NOTE_WEIGHT * coverage(text, brief.note)
     score += HABIT_BONUS * sum(habit in text for habit in (brief.style.habits if brief.style else ()))
@@ -82,6 +85,13 @@ def ranked(candidates: list[Candidate]) -> list[Candidate]:
     return list(different.values())
 
 
+def _likelihood(hypothesis: Hypothesis, brief: Brief) -> float:
+    tokens = len(hypothesis.tokens) + 1
+    if brief.request.voice == "title" and not brief.note:  # the sum prefers a short title, which is more often true
+        return hypothesis.logprob * tokens
+    return hypothesis.logprob - OPENING_DISCOUNT * hypothesis.first_logprob / tokens
+
+
 def _keywords(text: str, brief: Brief) -> str:
     """As many as fit, the note's first. One that holds an earlier one, or is part of it, is a repeat."""
     different: dict[frozenset[str], str] = {}
@@ -89,7 +99,8 @@ def _keywords(text: str, brief: Brief) -> str:
         stems = frozenset(word.removesuffix("s").removesuffix("e") for word in keyword.strip(" .").casefold().split())
         if stems and not any(stems <= earlier or earlier <= stems for earlier in different):
             different[stems] = keyword.strip(" .")
-    kept = list(different.values())
+    noted = len([part for part in brief.note.split(",") if part.strip()])
+    kept = list(different.values())[: noted + MAX_KEYWORDS]
     while len(kept) > 1 and not brief.fits(", ".join(kept)):
         kept.pop()
     return ", ".join(kept)
