@@ -15,7 +15,6 @@ from threem.decoding.interface import Hypothesis, State, TokenClasses
 
 TOP_K = 32
 MIN_P = 0.03  # of the likeliest token's probability, after the temperature
-OPENING_HEAT = 2.0  # multiplies the temperature of the first token, which all but decides the line
 NOISE_SIZE = 2**20
 
 
@@ -25,11 +24,12 @@ def sample(
     seeds: Sequence[int],
     token_classes: TokenClasses,
     temperature: float,
+    first_temperatures: Sequence[float],
     most_tokens: Sequence[int],
     rewards_of: Callable[[State], Tensor],
     device: torch.device,
 ) -> list[Hypothesis]:
-    """One hypothesis for each row of `state`, from its own seed alone.
+    """One hypothesis for each row of `state`, from its own seed alone. Its first token has its own temperature.
 
     It draws by the Gumbel-max trick, so that a rounding error changes a token only where two were all but tied.
     """
@@ -52,7 +52,8 @@ def sample(
                 blocked[at] |= torch.isin(
                     choices[at], torch.tensor(list(token_classes.forbid(written[row])), dtype=torch.long)
                 )
-        scores = logprobs.masked_fill(blocked, -math.inf) / (temperature if step else OPENING_HEAT * temperature)
+        scores = logprobs.masked_fill(blocked, -math.inf)
+        scores /= temperature if step else torch.tensor(first_temperatures)[:, None]
         scores[scores < scores.amax(1, keepdim=True) + math.log(MIN_P)] = -math.inf
         noise = _gumbel_noise()[(choices + offsets[live, step, None]) % NOISE_SIZE]
         picks = (scores + noise).argmax(1, keepdim=True)

@@ -41,6 +41,7 @@ ATTEMPTS = 4  # at a request, while no candidate fits or has the note's names
 WELL_TRAINED = (*LITERAL, "title", "humorous", "romantic", "cheerful", "dramatic")
 MORE_DRAWS = 3  # times as many candidates in any other voice, where fewer of them are good
 DETAILED_WORDS = 14  # it writes about 21 when asked for these, and invents more details when asked for more
+OPENING_HEAT = 2.0  # times the temperature, for a repertoire line's first token, which all but decides the line
 CHARS_A_WORD = 5.5
 CACHE_BLOCK = 64  # KV caches are padded to a multiple of this, for the reason given at PROMPT_BLOCK
 PHOTOS = {"cpu": 16, "cuda": 64}  # whose KV caches are held at once
@@ -212,7 +213,11 @@ class PromptedWriter(LocalWriter):
         most_tokens = [TOKENS_A_WORD * one.limit // 2 + len(one.brief.note.encode()) for one in attempts]
         most_tokens = [most for most in most_tokens for _ in range(draws)]
         state = self._start(photos, attempts, draws)
-        found = sample(state, seeds, token_classes, options.temperature, most_tokens, _rewards, device)
+        heats = [OPENING_HEAT if one.brief.uses_repertoire else 1 for one in attempts for _ in range(draws)]
+        first_temperatures = [heat * options.temperature for heat in heats]
+        found = sample(
+            state, seeds, token_classes, options.temperature, first_temperatures, most_tokens, _rewards, device
+        )
         return [found[first : first + draws] for first in range(0, len(found), draws)]
 
     def _start(self, photos: PrefixKVCache, attempts: list[Attempt], copies: int) -> State:
