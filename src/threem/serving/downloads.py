@@ -44,7 +44,8 @@ def download_routes(limits: Limits) -> APIRouter:
         small.save(jpeg := io.BytesIO(), "JPEG", quality=85)
         return Response(jpeg.getvalue(), media_type="image/jpeg")
 
-    answers = OF_UPLOADS | problems(_424="XMP needs the extra library") | {200: {"content": {"application/zip": {}}}}
+    answers = OF_UPLOADS | problems(_424="XMP needs the extra library")
+    answers[200] = {"content": {"application/zip": {}}}
 
     @router.post("/sidecars", operation_id="sidecars", responses=answers)
     def sidecars(order: SidecarOrder) -> Response:
