@@ -114,8 +114,8 @@ def test_a_second_tab_does_not_erase_a_correction(opened, toy):
     with other.expect_response("**/v1/captions"):
         other.get_by_role("slider").press("ArrowRight")
     expect(other.locator("#status")).to_be_empty()
-    other.get_by_label("butler caption").press("End")
-    other.keyboard.type(" Yours.")
+    expect(other.get_by_label("butler caption")).to_have_value("Mine.")
+    other.get_by_label("butler caption").fill("Mine. Yours.")
     expect(opened.get_by_label("butler caption")).to_have_value("Mine. Yours.")
     other.reload()
     expect(other.get_by_label("butler caption")).to_have_value("Mine. Yours.")

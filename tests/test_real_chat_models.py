@@ -56,7 +56,9 @@ def test_llama_server_sees_the_cat_and_wants_its_key(run, gguf, monkeypatch):
     with llama_server(gguf, "--mmproj", gguf / "tower.gguf", "--api-key", "sesame") as flags:
         assert "THREEM_API_KEY" in run("caption", CAT, *flags).err
         monkeypatch.setenv("THREEM_API_KEY", "sesame")
-        [line] = run("caption", CAT, *flags, "-s", "factual", "--format=jsonl").lines
+        done = run("caption", CAT, *flags, "-s", "factual", "--format=jsonl")
+    assert done.status == 0, done.err
+    [line] = done.lines
     assert ("cat" in line["caption"].lower(), line["logprob"] < 0) == (True, True)
 
 

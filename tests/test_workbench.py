@@ -172,14 +172,14 @@ def test_teaching_refuses_paths_a_second_job_and_too_many_lines(client):
     assert (teach(lines=LINES * 26), teach(model="lstm"), teach(model="/tmp"), teach("Small")) == (422, 422, 404, 409)
     assert teach(headers={"Origin": "http://elsewhere.example"}) == 403
     assert (teach(), teach("other")) == (202, 409)
-    assert client.delete("/v1/teaching").json()["state"] == "cancelled"
+    assert client.post("/v1/teaching/cancel").json()["state"] == "cancelled"
 
 
 def test_a_job_that_fails_says_why_and_leaves_nothing(client):
     client.post("/v1/teaching", json={"name": "mine", "lines": LINES})
     [job] = multiprocessing.active_children()
     job.kill()
-    wait_for(lambda: client.get("/v1/teaching").json()["state"] == "failed")
+    wait_for(lambda: client.get("/v1/teaching/status").json()["state"] == "failed")
     assert list(voices_folder().iterdir()) == []
 
 
@@ -187,8 +187,8 @@ def test_the_token_guards_the_new_routes(prompted_model):
     with served(batcher_of(small=prompted_model), local=False, token="secret") as url:
         routes = [
             ("POST", "teaching"),
-            ("GET", "teaching"),
-            ("DELETE", "teaching"),
+            ("GET", "teaching/status"),
+            ("POST", "teaching/cancel"),
             ("POST", "previews"),
             ("POST", "sidecars"),
         ]

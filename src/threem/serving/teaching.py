@@ -118,7 +118,7 @@ def teaching_routes(teaching: Teaching) -> APIRouter:
     router = APIRouter(prefix="/teaching")
     refusals = OF_UPLOADS | problems(_404="No such model", _409="A job is running, or the name is taken")
 
-    @router.get("", operation_id="teaching")
+    @router.get("/status", operation_id="teaching")
     async def status() -> Status:
         return teaching.status
 
@@ -127,7 +127,7 @@ def teaching_routes(teaching: Teaching) -> APIRouter:
         teaching.start(lesson)
         return teaching.status
 
-    @router.delete("", operation_id="cancel_teaching")
+    @router.post("/cancel", operation_id="cancel_teaching", responses=OF_UPLOADS)
     def cancel() -> Status:
         teaching.cancel()
         return teaching.status

@@ -32,13 +32,13 @@ const teaching = {
     if (this.watching) return;
     this.watching = true;
     try {
-      let status = await api("teaching");
+      let status = await api("teaching/status");
       const wasRunning = status.state === "running" || !byId("cancel-teaching").hidden;
       if (wasRunning) byId("teach").open = true;
       while (status.state === "running") {
         this.show(status);
         await sleep(1);
-        status = await api("teaching");
+        status = await api("teaching/status");
       }
       if (wasRunning) this.show(status);
       if (wasRunning && status.state === "done") await settings.loadModels(status.name);
@@ -72,4 +72,4 @@ byId("lesson").onsubmit = (event) => {
   event.preventDefault();
   teaching.start();
 };
-byId("cancel-teaching").onclick = () => api("teaching", { method: "DELETE" }).then((status) => teaching.show(status), (error) => app.complain(error));
+byId("cancel-teaching").onclick = () => api("teaching/cancel", { method: "POST" }).then((status) => teaching.show(status), (error) => app.complain(error));
