@@ -43,7 +43,8 @@ def llama_server(folder, *flags):
         with suppress(httpx.HTTPError):
             return httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
 
-    command = ["llama-server", "-m", folder / "language.gguf", "--chat-template", "smolvlm", "-c", 2048, "-t", 1]
+    command = ["llama-server", "-m", folder / "language.gguf", "--no-jinja", "--chat-template", "smolvlm"]
+    command += ["-c", 2048, "-t", 1]
     with subprocess.Popen([*map(str, [*command, "--host", "127.0.0.1", "--port", port, *flags])]) as server:
         try:
             wait_for(is_up)
