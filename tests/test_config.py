@@ -37,3 +37,11 @@ def test_a_wrong_setting_is_named(arguments, message):
 def test_the_docs_name_every_setting():
     documented = set(re.findall(r"`([\w.]+)`", (Path(__file__).parents[1] / "docs" / "training.md").read_text()))
     assert not set(setting_names()) - documented
+
+
+def test_the_authors_preset_has_their_settings_and_paper_stays_as_it_was_released():
+    paper, authors = (make_config(preset=name).flat() for name in ("paper", "authors"))
+    keys = ("model.feature_size", "model.cell_fusion", "decoding.block_trigrams", "training.frequency_bias")
+    assert [paper[key] for key in keys] == [1024, "mean", True, True]
+    assert [authors[key] for key in keys] == [2048, "sum", False, False]
+    assert authors["model.hidden_size"] == 2048

@@ -46,6 +46,12 @@ def test_an_ablation_trains_and_lacks_what_it_cannot_see(toy, tmp_path, ablation
     assert 0.1 < share_right(toy, train(toy, tmp_path, 8, {ablation: False}).path) <= 0.55
 
 
+@pytest.mark.parametrize("frequency_bias", [True, False])
+def test_the_output_bias_starts_at_the_words_frequencies_unless_that_is_off(toy, tmp_path, frequency_bias):
+    model = train(toy, tmp_path, 1, {"frequency_bias": frequency_bias, "learning_rate": 1e-9}).path
+    assert (Model.load(model).network.output.bias.abs().max() > 1) == frequency_bias
+
+
 def test_80_raw_photos_and_40_epochs_give_the_asked_opening(tmp_path, run):
     """The real backbone reads the photos. The describer would take minutes, so the dense captions come from a file."""
     toy = make_toy(tmp_path / "data")

@@ -102,6 +102,7 @@ class TrainingConfig(Record):
     clip_norm: Annotated[float, Field(gt=0)] | None = 1.0
     clip_value: Annotated[float, Field(gt=0)] | None = None
     label_smoothing: Share = 0.1
+    frequency_bias: bool = True  # the output layer's bias starts at the words' log-frequencies
     scheduled_sampling: Share = 0.0  # added every 5 epochs, up to 0.25
     style_dropout: Share = 0.1  # trains the neutral style, where the data has no `factual`
     validation_photos: Count = 1000

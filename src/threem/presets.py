@@ -40,6 +40,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         },
     },
 }
+# `paper` is released, and stays as it is. This has every setting of the authors' code that threem can express.
+PRESETS["authors"] = flatten(PRESETS["paper"]) | {
+    "model.feature_size": 2048,
+    "model.cell_fusion": "sum",
+    "training.frequency_bias": False,
+    "training.style_dropout": 0,
+    "training.validation_photos": 1_000_000,  # all
+    "decoding.block_trigrams": False,
+}
 
 
 def make_config(

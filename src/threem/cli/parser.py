@@ -101,7 +101,8 @@ def build_parser() -> Parser:
     sub = command("reproduce", "reproducing", text, _data, _elsewhere, _runtime, _overwrite)
     sub.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder for the models and the results")
     sub.add_argument("--run", dest="runs", action="append", default=[], metavar="NAME", help="only this; may repeat")
-    sub.add_argument("--preset", default="small", metavar="NAME", help="small (the default) or paper")
+    sub.add_argument("--seeds", type=int, metavar="N", help="train each run N times, and show the spread")
+    sub.add_argument("--preset", default="small", metavar="NAME", help="small (the default), paper or authors")
     sub.add_argument("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="for every run")
     sub.add_argument("--metrics", action="append", metavar="LIST", help="as for score (default: all that are set up)")
 
@@ -196,7 +197,7 @@ def _data(parser: Parser, name: str = "DATA") -> None:
 def _settings(parser: Parser) -> None:
     add = parser.add_argument_group("settings").add_argument
     add("--arch", metavar="NAME", help="3m (the default), updown, stylenet, sf-lstm, mscap, memcap or vlm")
-    add("--preset", default="small", metavar="NAME", help="small (the default) or paper")
+    add("--preset", default="small", metavar="NAME", help="small (the default), paper or authors")
     add("--config", metavar="FILE", help="settings in TOML or JSON, laid over the preset")
     add("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="one setting, laid over both")
 

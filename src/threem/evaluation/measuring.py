@@ -4,7 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -127,16 +127,9 @@ def _relevance(captions: Sequence[Tokens], references: References, metrics: Sequ
         measures["rouge_l"] = Measure.percent(overlap.rouge_l(captions, references))
     for name in JARS:
         if name in metrics:
-            measures[name] = _from_jar(
-                name, tuple(map(tuple, captions)), tuple(tuple(map(tuple, r)) for r in references)
-            )
+            log.info("Running the %s jar on %d captions.", LABELS[name], len(captions))
+            measures[name] = JARS[name](captions, references)
     return measures
-
-
-@lru_cache(maxsize=2 * len(JARS))  # one system is often tested against many
-def _from_jar(name: str, captions: Sequence[Tokens], references: References) -> Measure:
-    log.info("Running the %s jar on %d captions.", LABELS[name], len(captions))
-    return JARS[name](captions, references)
 
 
 def _figures(
@@ -161,6 +154,7 @@ def _figures(
         confusion=_shares(system.taken_for, members),
         human_confusion=_shares(people.taken_for, members),
         against=compare(defined, {name: theirs[name] for name in defined}) if theirs else {},
+        measures=defined,
     )
 
 

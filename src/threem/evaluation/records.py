@@ -1,10 +1,10 @@
 """What scoring takes and gives."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from threem.metrics.statistics import Comparison
+from threem.metrics.statistics import Comparison, Measure
 
 LABELS = {
     **{f"bleu{order}": f"BLEU-{order}" for order in (1, 2, 3, 4)},
@@ -44,6 +44,7 @@ class Figures(Mapping[str, float | None]):
     confusion: dict[str, float] = field(default_factory=dict)  # the share of the captions taken for each style
     human_confusion: dict[str, float] = field(default_factory=dict)
     against: dict[str, Comparison] = field(default_factory=dict)
+    measures: dict[str, Measure] = field(default_factory=dict, repr=False)  # photo by photo, for further tests
 
     def __getitem__(self, key: str) -> float | None:
         return self.scores[key]
@@ -55,7 +56,8 @@ class Figures(Mapping[str, float | None]):
         return len(self.scores)
 
     def as_dict(self) -> dict[str, Any]:
-        return self.scores | {key: value for key, value in asdict(self).items() if key != "scores" and value != {}}
+        others = asdict(replace(self, scores={}, measures={}))
+        return self.scores | {key: value for key, value in others.items() if value != {}}
 
 
 @dataclass(frozen=True)

@@ -41,9 +41,8 @@ def style_against_relevance(results: Results, dataset: Dataset) -> str | None:
             figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], panels.items(), strict=True
         ):
             for run, one in panel.items():
-                at = list(RUNS).index(run)
                 errors = (_error_bar(one, "cls"), _error_bar(one, "cider"))
-                colour = colormaps["tab10"](at) if at < 10 else "black"
+                colour = [*map(colormaps["tab10"], range(10)), "black", "gold"][list(RUNS).index(run)]
                 look: dict[str, Any] = {"color": colour, "linewidth": 0.8, "label": RUNS[run].label}
                 axes.errorbar(one["cider"], one["cls"], *errors, "o" if RUNS[run].paired else "^", **look)
             people = next(iter(panel.values()))["human"]["cls"]

@@ -1,32 +1,33 @@
 """`threem reproduce`: train, caption and score each run, and write the tables. Each step is kept once it is done."""
 
-import json
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from threem.config import flatten
 from threem.data import DataOptions, Dataset, read_data
-from threem.errors import ConfigError, InputError, first_few, suggest
+from threem.errors import ConfigError, first_few, suggest
 from threem.evaluation.plan import make_plan
 from threem.evaluation.split import evaluate
+from threem.experiments.record import RunRecord
 from threem.experiments.results import write_results
-from threem.experiments.runs import RUNS
-from threem.files import StrPath, check_writable, write_file
+from threem.experiments.runs import RUNS, Trial
+from threem.experiments.shuffling import write_shuffled
+from threem.files import StrPath
 from threem.models.architectures import ARCHITECTURES
 from threem.models.baselines.stepwise import NEEDS, suit_baselines
 from threem.presets import make_config
-from threem.store.manifest import MANIFEST
+from threem.runtime import Runtime
+from threem.store.manifest import MANIFEST, read_manifest
 from threem.training.run import train
 
 log = logging.getLogger(__name__)
 
-BEAM = 5  # the paper's; every system decodes from its own distribution, at strength 1
-RECORD = "runs.json"
+DECODING: dict[str, Any] = {"beam": 5, "strength": 1}  # the paper's: each system decodes from its own distribution
+MAX_SEEDS = 100
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ def reproduce(
     output: StrPath,
     *,
     runs: Iterable[str] | str = (),
+    seeds: int | None = None,
     preset: str = "small",
     settings: Mapping[str, Any] | None = None,
     metrics: Iterable[str] | str | None = None,
@@ -55,6 +57,7 @@ def reproduce(
 ) -> Reproduction:
     """With no `runs`, all that the data allows. The tables hold every run that the folder has, whenever it was made."""
     folder = Path(output)
+    runtime = Runtime.choose(device, precision)
     running: dict[str, Any] = {
         "images": images,
         "columns": columns,
@@ -66,55 +69,75 @@ def reproduce(
     }
     dataset = read_data(data, DataOptions(images, columns or {}, None, encoding)).announced()
     names = _choose([runs] if isinstance(runs, str) else list(runs), dataset, bool(features))
+    trials = [Trial(name, seed) for seed in _seeds(seeds, settings) for name in names]
     dataset.rows_of("test")
     plan = make_plan(metrics, dataset, "test")
     for note in plan.notes:
         log.warning("%s", note)
-    record = _open(folder, dataset, overwrite)
+    record = RunRecord(folder, dataset, trials, overwrite)
     skipped = dict[str, None]()
-    ready = set[str]()
 
-    def recipe(name: str) -> dict[str, Any]:
+    def recipe(trial: Trial) -> dict[str, Any]:
         """A run that is not asked for stays as it was made."""
-        if name not in names and _has(folder, name, record):
-            return dict(record["runs"][name])
-        run = RUNS[name]
-        own = RUNS[name].settings(flatten(settings or {}))
+        if trial not in trials and record.has(trial):
+            return record.recipe(trial)
+        run = RUNS[trial.run]
+        own = run.settings(flatten(settings or {}))
+        if trial.seed is not None:
+            own["training.seed"] = trial.seed
         own_preset = preset if ARCHITECTURES[run.arch].takes_presets else "small"
         chosen: dict[str, Any] = {"arch": run.arch, "preset": own_preset, "settings": own}
         make_config(**chosen)  # a slip is found before any run starts
         given = [flag for flag, value in (("features", features), ("dense_captions", dense_captions)) if value]
-        return {"train": chosen, "made elsewhere": given, "after": run.after and recipe(run.after)}
+        return {"train": chosen, "made elsewhere": given, "after": trial.source and recipe(trial.source)}
 
-    def trained(name: str) -> Path:
-        model = folder / "models" / name
-        kept = name not in todo and _has(folder, name, record) and (model / MANIFEST).exists()
-        if not (kept or name in ready):
-            source = trained(after) if (after := RUNS[name].after) else None
-            log.info("Run %s: training.", name)
-            result = train(data, model, start_from=source, overwrite=overwrite, **recipe(name)["train"], **running)
-            skipped.update(dict.fromkeys(result.skipped))
-            ready.add(name)
+    @cache
+    def inputs(trial: Trial) -> dict[str, Any]:
+        if not RUNS[trial.run].shuffled_text:
+            return running
+        file = folder / "models" / f"{trial.name}.dense.json.gz"
+        write_shuffled(file, dataset, make_config(**recipe(trial)["train"]), runtime, dense_captions)
+        return running | {"dense_captions": file}
+
+    @cache
+    def trained(trial: Trial) -> Path:
+        model = folder / "models" / trial.name
+        if trial in todo or not (record.has(trial) and (model / MANIFEST).exists()):
+            source = trained(trial.source) if trial.source else None
+            log.info("Run %s: training.", trial.name)
+            asked = recipe(trial)["train"] | inputs(trial)
+            skipped.update(dict.fromkeys(train(data, model, start_from=source, overwrite=overwrite, **asked).skipped))
         return model
 
-    recipes = {name: recipe(name) for name in names}
-    todo = [name for name in names if not _is_done(folder, name, record, recipes[name], overwrite)]
-    if done := [name for name in names if name not in todo]:
+    todo = [trial for trial in trials if not record.is_done(trial, recipe(trial))]
+    if done := [trial.name for trial in trials if trial not in todo]:
         log.info("Resuming: these runs have their captions already: %s.", first_few(done, len(RUNS)))
-    for name in todo:
-        model = trained(name)
-        (folder / f"{name}.jsonl").unlink(missing_ok=True)
-        with FileLock(folder / ".lock"):  # other processes may be making other runs in this folder
-            record = _open(folder, dataset, overwrite=True)
-            record["runs"][name] = recipes[name]
-            write_file(folder / RECORD, json.dumps(record, indent=1) + "\n")
-        decoding: dict[str, Any] = {"beam": BEAM, "strength": 1, "output": folder / f"{name}.jsonl"}
-        skipped |= dict.fromkeys(evaluate(data, model, split="test", metrics="cider", **decoding, **running).skipped)
+    for trial in todo:
+        model = trained(trial)
+        record.captions(trial).unlink(missing_ok=True)
+        record.add(trial, recipe(trial) | _as_made(model, runtime))
+        captions = record.captions(trial)
+        scores = evaluate(data, model, split="test", metrics="cider", output=captions, **DECODING, **inputs(trial))
+        skipped |= dict.fromkeys(scores.skipped)
 
-    with FileLock(folder / ".lock"):
-        record = _open(folder, dataset, overwrite=False)
-        scores = write_results(folder, [name for name in RUNS if _has(folder, name, record)], dataset, plan.metrics)
-    return Reproduction(folder, scores, tuple(skipped))
+    with record.lock:
+        record.reload()
+        return Reproduction(folder, write_results(record, dataset, plan.metrics), tuple(skipped))
+
+
+def _as_made(model: Path, runtime: Runtime) -> dict[str, Any]:
+    config = read_manifest(model).config
+    settings = config.but(decoding=config.decoding.but(**DECODING)).flat()
+    return {"precision": runtime.precision, "device": runtime.device.type, "settings": settings}
+
+
+def _seeds(count: int | None, settings: Mapping[str, Any] | None) -> Sequence[int | None]:
+    if count is None:
+        return [None]
+    if not 1 <= count <= MAX_SEEDS:
+        raise ConfigError(f"--seeds is how many times to train each run, from 1 to {MAX_SEEDS} (it is {count}).")
+    first = make_config(settings=settings).training.seed
+    return range(first, first + count)
 
 
 def _choose(asked: list[str], dataset: Dataset, features_elsewhere: bool) -> list[str]:
@@ -133,34 +156,3 @@ def _choose(asked: list[str], dataset: Dataset, features_elsewhere: bool) -> lis
     for name, reason in unfit.items():
         log.info("Leaving out %s: it %s.", name, reason)
     return [name for name in RUNS if name not in unfit]
-
-
-def _open(folder: Path, dataset: Dataset, overwrite: bool) -> dict[str, Any]:
-    """The folder's record of its data and of each run's recipe."""
-    fresh = {"captions": dataset.fingerprint(), "runs": {}}
-    if not (folder / RECORD).exists():
-        for name in (RECORD, "scores.json", "tables.md", *(f"{run}.jsonl" for run in RUNS)):
-            check_writable(folder / name, overwrite)
-        return fresh
-    try:
-        record: dict[str, Any] = json.loads((folder / RECORD).read_bytes())
-        same = record["captions"] == fresh["captions"] and isinstance(record["runs"], dict)
-    except (ValueError, KeyError, TypeError):
-        same = False
-    if not (same or overwrite):
-        raise InputError(f"{folder} holds runs on other data. Choose another folder, or pass --overwrite.")
-    return record if same else fresh
-
-
-def _has(folder: Path, name: str, record: Mapping[str, Any]) -> bool:
-    return name in record["runs"] and (folder / f"{name}.jsonl").exists()
-
-
-def _is_done(folder: Path, name: str, record: Mapping[str, Any], recipe: dict[str, Any], overwrite: bool) -> bool:
-    """`overwrite` replaces only a run of another recipe, so a command that has it can go on where it stopped."""
-    same = _has(folder, name, record) and record["runs"][name] == json.loads(json.dumps(recipe))
-    if _has(folder, name, record) and not (same or overwrite):
-        raise InputError(
-            f"{folder} holds a run {name} with other settings. Choose another folder, or pass --overwrite."
-        )
-    return same

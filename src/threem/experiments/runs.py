@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 MAIN = "3m"  # every other run is tested against it
 SELF_CRITICAL = {"self_critical_epochs": 1, "self_critical_rate": 2e-4, "batch_size": 64}
@@ -18,6 +18,7 @@ class Run:
     after: str | None = None  # the run whose model it trains on, self-critically
     paired: bool = True  # it saw styled captions with their photos
     rewarded: bool = False  # CIDEr-D steered its training
+    shuffled_text: bool = False  # each photo has another's dense captions
 
     def settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """With a user's. They apply to every run, so they must not make a plain one self-critical."""
@@ -37,4 +38,27 @@ RUNS = {
     "mscap": Run("MSCap", "mscap", paired=False),
     "memcap": Run("MemCap", "memcap", paired=False, rewarded=True),
     "vlm": Run("SmolVLM with LoRA", "vlm"),
+    "3m-shuffled-text": Run("3M, another photo's text", "3m", shuffled_text=True),
 }
+
+
+class Trial(NamedTuple):
+    """One training of a run. Without `--seeds`, its files have no seed in their names."""
+
+    run: str
+    seed: int | None = None
+
+    @classmethod
+    def named(cls, name: str) -> "Trial":
+        run, _, seed = name.partition(".")
+        return cls(run, int(seed) if seed.isdecimal() else None)
+
+    @property
+    def name(self) -> str:
+        return self.run if self.seed is None else f"{self.run}.{self.seed}"
+
+    @property
+    def source(self) -> "Trial | None":
+        """The trial whose model it trains on."""
+        after = RUNS[self.run].after
+        return Trial(after, self.seed) if after else None

@@ -124,6 +124,8 @@ class Manifest(Record):
         content = self.model_dump(mode="json")
         if not self.config.decoding.candidates:
             del content["config"]["decoding"]["candidates"]
+        if self.config.training.frequency_bias:
+            del content["config"]["training"]["frequency_bias"]
         for style in content["styles"]:
             for key in ("signature", "ending", "habits"):
                 if not style[key]:

@@ -60,6 +60,7 @@ class Job:
             network.prepare(runtime, training=True)
             if fresh:
                 network.calibrate(feed.sample())
+            if fresh and feed.config.frequency_bias:
                 network.init_output_bias(feed.corpus())
             if context.is_main:
                 checkpoint.claim(self.identity, overwrite)
