@@ -11,7 +11,7 @@ import torch
 from harness import THREEM, Result, process
 
 from threem.config import FeatureConfig
-from threem.photos.loading import photos_under
+from threem.photos.names import photos_under
 from threem.pretrained.smolvlm import open_smolvlm
 from threem.runtime import Runtime
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from harness import THREEM, Result, process
 
-from threem.photos.loading import photos_under
+from threem.photos.names import photos_under
 from threem.runtime import Runtime
 
 

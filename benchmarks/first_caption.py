@@ -10,7 +10,7 @@ from harness import THREEM, Result, process, timed
 
 from threem.captioner import Captioner
 from threem.features.cache import MemoryCache
-from threem.photos.loading import photos_under
+from threem.photos.names import photos_under
 from threem.runtime import Runtime
 from threem.writers.local import load_local, writer_for
 

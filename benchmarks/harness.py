@@ -48,6 +48,7 @@ def process(*command: object, env: Mapping[str, object] | None = None) -> Usage:
     """A whole process, start-up included. It gets an empty feature cache unless `env` names one."""
     with tempfile.TemporaryDirectory() as scratch:
         variables = os.environ | {"THREEM_CACHE": scratch} | {key: str(value) for key, value in (env or {}).items()}
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or a checkout, unlike an installed package, compiles each time
         done = subprocess.run(
             [sys.executable, "-c", WATCH, *map(str, command)], env=variables, capture_output=True, text=True
         )

@@ -14,7 +14,8 @@ from PIL import Image
 from torch import Tensor
 
 from threem.config import FeatureConfig
-from threem.photos.loading import load_photo, photos_under, square_pixels
+from threem.photos.loading import load_photo, square_pixels
+from threem.photos.names import photos_under
 from threem.pretrained.smolvlm import open_smolvlm
 from threem.pretrained.vision_tower import VisionTower
 from threem.runtime import Runtime

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 from harness import THREEM, Result
 
-from threem.photos.loading import photos_under
+from threem.photos.names import photos_under
 from threem.runtime import Runtime
 
 CLIENTS, ROUND, LONG_RUN = (1, 8, 32), 32, 1000

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import THREEM, Result, process
 
-from threem.photos.loading import photos_under
+from threem.photos.names import photos_under
 from threem.runtime import Runtime
 
 EXAMPLES = 200

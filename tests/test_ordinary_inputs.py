@@ -15,7 +15,8 @@ import threem
 from threem.data import read_data
 from threem.data.locate import locate_photos
 from threem.errors import DataError, PhotoError
-from threem.photos.loading import check_photo, load_photo, photos_under
+from threem.photos.loading import check_photo, load_photo
+from threem.photos.names import photos_under
 
 PICTURE = Image.merge("RGB", [Image.linear_gradient("L").rotate(turn) for turn in (0, 90, 180)]).resize((96, 64))
 CAPTIONS = ["a red barn stands in a green field", "two dogs run along the wet beach"]

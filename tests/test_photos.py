@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from threem.errors import PhotoError
-from threem.photos.loading import load_photo, photo_digest, photos_under
+from threem.photos.loading import load_photo, photo_digest
+from threem.photos.names import photos_under
 
 
 def scene():

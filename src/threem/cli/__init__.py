@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = parse(arguments)
     from threem.cli.console import console, say
 
-    gc.set_threshold(50_000)  # reading a large data set makes millions of objects, and no garbage
+    gc.set_threshold(50_000, 100)  # reading a large data set makes millions of objects, and no garbage
     module, _, function = args.handler.partition(":")
     try:
         with console(args.quiet):

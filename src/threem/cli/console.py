@@ -7,11 +7,9 @@ import shlex
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
-
-from tqdm import tqdm
+from typing import Any, TextIO
 
 from threem.progress import Progress
 from threem.text.display import printable
@@ -25,14 +23,21 @@ def as_argument(folder: Path) -> str:
 
 
 def say(message: str) -> None:
-    tqdm.write("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    with _clear_of_bars(sys.stderr):
+        print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
 
 
 def emit(text: str) -> None:
     """To stdout at once, and clear of any progress bar."""
-    with tqdm.external_write_mode():
+    with _clear_of_bars(sys.stdout):
         sys.stdout.write(text)
         sys.stdout.flush()
+
+
+def _clear_of_bars(stream: TextIO) -> AbstractContextManager[object]:
+    from tqdm import tqdm  # slow to import, for a command that has nothing to say
+
+    return tqdm.external_write_mode(file=stream)
 
 
 class _Handler(logging.Handler):
@@ -50,6 +55,8 @@ class _Handler(logging.Handler):
             say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
     def _advance(self, now: Progress) -> None:
+        from tqdm import tqdm
+
         if now.task != self._task:
             self.end_task()
             self._task = now.task

@@ -7,6 +7,7 @@ from statistics import median
 
 from threem.data import DataOptions, Dataset, read_data
 from threem.data.locate import locate_photos, missing_message
+from threem.data.records import SPLITS
 from threem.errors import first_few
 from threem.evaluation.records import LABELS
 from threem.features.cache import cache_size, clear_cache, features_folder
@@ -26,16 +27,17 @@ def data(args: Namespace) -> None:
             record = {"image": row.image or None, "style": row.style, "caption": row.caption, "split": row.split}
             print(json.dumps(record | {"image_id": row.image_id, "file": path and str(path)}))
         return
-    lengths = [len(row.caption.split()) for row in found.rows]
+    lengths = [row.caption.count(" ") + 1 for row in found.rows]
+    counts = Counter((row.style, row.split) for row in found.rows)
     facts = [
         ["format", found.format],
         ["captions", f"{len(lengths):,}; {median(lengths):.0f} words at the median, {max(lengths)} at most"],
         ["photos", f"{len(photos):,}"],
-        ["styles", f"{len(found.styles):,}"],
+        ["styles", f"{len({style for style, _ in counts}):,}"],
         ["splits", "the data's own" if found.own_splits else "made here, by photo: a tenth each for val and test"],
         *([["terms", found.terms]] if found.terms else []),
     ]
-    print(aligned(facts), aligned(_counts(found)), sep="\n\n")
+    print(aligned(facts), aligned(_counts(found, counts)), sep="\n\n")
     problems = list(found.notes)
     if missing := [image for image, path in photos.items() if path is None]:
         problems.append(missing_message(found, missing, len(photos)))
@@ -44,15 +46,19 @@ def data(args: Namespace) -> None:
     print("\nProblems:" if problems else "\nNo problems found.", *(f"- {printable(one)}" for one in problems), sep="\n")
 
 
-def _counts(found: Dataset) -> list[list[str]]:
-    counts = Counter((row.style, row.split) for row in found.rows)
-    examples = {row.style: row.caption for row in reversed(found.rows)}
-    photos = Counter(split for _, split in dict.fromkeys((row.image, row.split) for row in found.rows if row.image))
-    rows = [["", *found.splits, "first caption"], ["photos", *(f"{photos[split]:,}" for split in found.splits), ""]]
-    for style in found.styles[:STYLES_SHOWN]:
-        rows.append([style, *(f"{counts[style, split]:,}" for split in found.splits), examples[style][:80]])
-    if rest := found.styles[STYLES_SHOWN:]:
-        rows.append([f"and {len(rest)} more", *[""] * len(found.splits), ""])
+def _counts(found: Dataset, counts: Counter[tuple[str, str]]) -> list[list[str]]:
+    styles = sorted({style for style, _ in counts}, key=str.casefold)
+    photos = {split: set[str]() for split in SPLITS if any(key[1] == split for key in counts)}
+    examples = {}
+    for row in reversed(found.rows):
+        examples[row.style] = row.caption
+        photos[row.split].add(row.image)
+    sizes = [len(images) - ("" in images) for images in photos.values()]
+    rows = [["", *photos, "first caption"], ["photos", *(f"{size:,}" for size in sizes), ""]]
+    for style in styles[:STYLES_SHOWN]:
+        rows.append([style, *(f"{counts[style, split]:,}" for split in photos), examples[style][:80]])
+    if rest := styles[STYLES_SHOWN:]:
+        rows.append([f"and {len(rest)} more", *[""] * len(photos), ""])
     return rows
 
 

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from threem.data.formats.flickrstyle import short_name
 from threem.data.records import Dataset, Row
 from threem.errors import DataError, first_few
-from threem.photos.loading import LITTER, is_photo_name
+from threem.photos.names import LITTER, is_photo_name
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +24,8 @@ def locate_photos(data: Dataset, rows: Iterable[Row]) -> dict[str, Path | None]:
     for folder in data.photo_folders:
         files_in = cache(partial(_files_in, folder))  # one listing is far quicker than a look-up for each name
         for image in [image for image, path in found.items() if path is None]:
-            parent, name = os.path.split(image)
-            names = files_in(parent)
+            parent, slash, name = image.rpartition("/")
+            names = files_in(parent + slash)
             if os.path.isfile(folder / image) if names is None else name in names:
                 found[image] = folder / image
     if lost := [image for image, path in found.items() if path is None]:

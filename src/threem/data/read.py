@@ -27,16 +27,22 @@ def read_data(path: StrPath, options: DataOptions | None = None, *, keep_empty: 
     assert found, "the last reader of files takes any text"
     if source.options.columns and found.format not in ("table", "imagefolder"):
         source.notes.append(f"--column is for tables, and {source.path.name} is read as {found.format} data.")
-    rows = [_tidy(source, row) for row in found.rows]
+    source.release()
+    rows = found.rows
+    _tidy(source, rows)
     empty = [row.image for row in rows if not row.caption]
     if empty and not keep_empty:
         source.notes.append(f"Dropped {len(empty):,} rows with no caption: {first_few(empty)}.")
         rows = [row for row in rows if row.caption]
     if not rows:
         raise source.error("it holds no captions.")
-    styled = bool(source.options.style) or any(row.style for row in rows)
+    styles = Counter(row.style for row in rows)
+    styled = bool(source.options.style) or any(map(_tidy_text, styles))
     own_splits = any(row.split for row in rows)
-    rows = assign_splits(source, _name_styles(source, rows))
+    names = _style_names(source, rows, styles)
+    for at, (row, split) in enumerate(zip(rows, assign_splits(source, rows), strict=True)):
+        if row.split != split or row.style != names[row.style]:
+            rows[at] = Row(row.image, row.caption, names[row.style], split, row.image_id)
     images = source.options.images
     if images is not None and not Path(images).is_dir():
         raise DataError(f"--images: {images} is not a folder.")
@@ -90,37 +96,43 @@ def _has_captions(file: Path) -> bool:
         return False
 
 
-def _tidy(source: Source, row: Row) -> Row:
-    if len(row.caption) > MAX_CAPTION:
-        raise source.error(
-            f"a caption of {len(row.caption):,} characters is over the limit of {MAX_CAPTION:,}: {row.caption[:40]!r}."
-        )
-    image = row.image.strip().replace("\\", "/")
-    if "\0" in image:
-        raise source.error(f"{image!r} is not a file name.")
-    caption = " ".join(_valid(row.caption).split())
-    style = " ".join(_valid(row.style).split())
-    return Row(posixpath.normpath(image) if "/" in image else image, caption, style, row.split, row.image_id)
+def _tidy(source: Source, rows: list[Row]) -> None:
+    """In place, since there may be millions and most are tidy already."""
+    for at, row in enumerate(rows):
+        if len(row.caption) > MAX_CAPTION:
+            limit = f"is over the limit of {MAX_CAPTION:,}: {row.caption[:40]!r}"
+            raise source.error(f"a caption of {len(row.caption):,} characters {limit}.")
+        image = row.image.strip().replace("\\", "/")
+        if "\0" in image:
+            raise source.error(f"{image!r} is not a file name.")
+        if "/" in image:
+            image = posixpath.normpath(image)
+        caption = _tidy_text(row.caption)
+        if image != row.image or caption != row.caption:
+            rows[at] = row._replace(image=image, caption=caption)
 
 
-def _valid(text: str) -> str:
-    """JSON can hold half of an emoji, which no file or terminal can."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+def _tidy_text(text: str) -> str:
+    if not text.isascii():  # JSON can hold half of an emoji, which no file or terminal can
+        text = unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+    return text.strip() if text.isprintable() and "  " not in text else " ".join(text.split())
 
 
-def _name_styles(source: Source, rows: list[Row]) -> list[Row]:
+def _style_names(source: Source, rows: list[Row], counts: Counter[str]) -> dict[str, str]:
     """`Romantic` and `romantic` are one style. It takes the commonest spelling, and lower case in a tie."""
-    unnamed = [row.image or row.caption for row in rows if not row.style]
-    if 0 < len(unnamed) < len(rows) and not source.options.style:
+    blank = {style for style in counts if not _tidy_text(style)}
+    if blank and len(blank) < len(counts) and not source.options.style:
+        unnamed = [row.image or row.caption for row in rows if row.style in blank]
         raise source.error(
             f"{len(unnamed):,} rows have no style ({first_few(unnamed)}). Fill it in, or give one with --style."
         )
     fallback = " ".join((source.options.style or FACTUAL).split())
-    spellings: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
-    for spelling, count in Counter(row.style or fallback for row in rows).items():
-        spellings[fold_style(spelling)].append((count, spelling))
-    names: dict[str, str] = {}
-    for folded, group in spellings.items():
-        _, name = max(group, key=lambda pair: (pair[0], pair[1] == folded, -len(pair[1])))
-        names |= {spelling: name for _, spelling in group}
-    return [Row(*row[:2], names[row.style or fallback], *row[3:]) for row in rows]
+    spellings = {style: _tidy_text(style) or fallback for style in counts}
+    groups = defaultdict[str, Counter[str]](Counter)
+    for style, spelling in spellings.items():
+        groups[fold_style(spelling)][spelling] += counts[style]
+    chosen = {
+        folded: max(group, key=lambda spelling: (group[spelling], spelling == folded, -len(spelling)))
+        for folded, group in groups.items()
+    }
+    return {style: chosen[fold_style(spelling)] for style, spelling in spellings.items()}

@@ -15,7 +15,7 @@ import chardet
 
 from threem.data.records import DataOptions, Dataset, Row
 from threem.errors import DataError
-from threem.photos.loading import LITTER
+from threem.photos.names import LITTER
 
 MAX_BYTES = 2**30
 MAX_NESTING = 100
@@ -103,6 +103,14 @@ class Source:
         """Not `splitlines`, which also breaks at a form feed or U+2028 inside a caption."""
         return _LINE_BREAK.split(self.text)
 
+    def first_lines(self, count: int) -> list[str]:
+        return _LINE_BREAK.split(self.text, maxsplit=count)[:count]
+
+    def release(self) -> None:
+        """Let go of the content, which may be far larger than the rows that were read from it."""
+        for name in ("bytes", "text", "lines", "json"):
+            vars(self).pop(name, None)
+
     @cached_property
     def json(self) -> Any:
         """The file's JSON value, a list for JSON Lines, or None if it is neither."""
@@ -110,7 +118,9 @@ class Source:
             return None
         try:
             try:
-                return _shallow(json.loads(self.text))
+                value = json.loads(self.text)
+                del self.text  # it can be made again from the bytes
+                return _shallow(value)
             except json.JSONDecodeError as error:
                 if error.msg != "Extra data":
                     raise
@@ -171,6 +181,8 @@ def visible(folder: Path) -> list[Path]:
 
 def text_of(value: Any) -> str:
     """A cell or a JSON value that should be text. A spreadsheet gives 7.0 for 7."""
+    if type(value) is str:
+        return value
     if isinstance(value, dict | list):
         raise TypeError(f"found {json.dumps(value):.40} where text belongs")
     if value is None or value != value:

@@ -1,9 +1,9 @@
 """Which result belongs to which references. Anything doubtful is an error, never a guess."""
 
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from threem.data import Dataset, Row
@@ -18,14 +18,19 @@ class PhotoNames:
     """Finds a reference photo from a result's COCO id, or from its path as `threem caption` found it."""
 
     def __init__(self, rows: Iterable[Row]) -> None:
-        self._exact: dict[str, str] = {}
+        self._ids = {row.image: row.image_id for row in rows}
+        self._exact = {_composed(image): image for image in self._ids}
         self._by_id: defaultdict[str, list[str]] = defaultdict(list)
-        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
-        for image, image_id in {row.image: row.image_id for row in rows}.items():
-            self._exact[_composed(image)] = image
-            self._by_name[_name_key(image)].append(image)
+        for image, image_id in self._ids.items():
             if image_id is not None:
                 self._by_id[_id_key(image_id)].append(image)
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        by_name = defaultdict(list)
+        for image in self._ids:
+            by_name[_name_key(image)].append(image)
+        return by_name
 
     def find(self, result: Row) -> str | None:
         by_id = [] if result.image_id is None else self._by_id.get(_id_key(result.image_id), [])
@@ -49,7 +54,8 @@ def _name_key(image: str) -> str:
 
 
 def _id_key(image_id: int | str) -> str:
-    return re.sub(r"^(\d+)\.0$", r"\1", _composed(str(image_id)))
+    key = _composed(str(image_id))
+    return key[:-2] if key.endswith(".0") and key[:-2].isdecimal() else key
 
 
 def choose_split(results: Dataset, references: Dataset, split: str | None) -> str:
@@ -131,7 +137,7 @@ def match(results: Dataset, data: Dataset, split: str, styles: Sequence[str]) ->
 
 
 def _moved(result: str, reference: str | None) -> bool:
-    folders = {PurePosixPath(name or "").parent.name for name in (result, reference)}
+    folders = {PurePosixPath(name).parent.name for name in (result, reference) if name and "/" in name}
     return len(folders - {""}) > 1
 
 

@@ -11,7 +11,7 @@ from threem.data.source import Source, text_of, visible
 from threem.errors import DataError, first_few
 from threem.features.photo_features import DENSE_CAPTIONS
 from threem.files import StrPath, write_file
-from threem.photos.loading import is_photo_name
+from threem.photos.names import is_photo_name
 
 
 def read_dense_captions(path: StrPath, images: Mapping[str, int | str | None]) -> dict[str, tuple[str, ...]]:

@@ -11,7 +11,7 @@ import torch
 from threem.errors import DataError
 from threem.features.photo_features import PhotoFeatures
 from threem.files import StrPath
-from threem.photos.loading import is_photo_name
+from threem.photos.names import is_photo_name
 
 
 class FeatureFiles:

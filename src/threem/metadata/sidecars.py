@@ -8,7 +8,7 @@ from threem.errors import MetadataError
 from threem.files import editing, write_file
 from threem.metadata import xmp
 from threem.photos.finding import BESIDE_RAW
-from threem.photos.loading import is_photo_name
+from threem.photos.names import is_photo_name
 from threem.photos.raw import is_raw_name
 
 MAX_BYTES = 2**26

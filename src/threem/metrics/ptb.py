@@ -14,7 +14,14 @@ from threem.metrics import ptb_tables as tables
 
 _DROPPED = frozenset({"''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";", ""})
 _SPLIT_WORDS = "can(?=not)|gon(?=na)|wan(?=na)|got(?=ta)|gim(?=me)|lem(?=me)"
-_ORDINARY = re.compile(rf"(?:(?!{_SPLIT_WORDS})[a-z]+ |[.,?!] (?!\.))+", re.IGNORECASE | re.ASCII)
+# A short cut through text that needs no rule but the plainest: words, their clitics, and a mark after them.
+_ORDINARY = re.compile(
+    rf"(?:(?!{_SPLIT_WORDS})[a-z]+(?:'(?:[msd]|re|ve|ll)|(?<=[a-mo-z]n)'t)?[,?!]? |[.,?!] (?!\.))+", re.I | re.ASCII
+)
+_LAST_WORD = re.compile(rf"(?!{_SPLIT_WORDS})([a-z]{{2,}})\. \Z", re.I | re.ASCII)
+_ABBREVIATIONS = frozenset(
+    f"{tables.CLOSING} {tables.CLOSING_IF_CAPITAL} {tables.LEADING} mfg mtg pty ptys pte ptes ppty pptys ppte pptes".lower().split()
+)
 _BRACKETS = str.maketrans({"(": "-lrb-", ")": "-rrb-"})
 _APOSTROPHES = str.maketrans("’\x92‘‛\x91", "''```")
 
@@ -28,8 +35,11 @@ def tokenise(caption: str) -> list[str]:
     tokens = []
     while position < len(text):
         if run := _ORDINARY.match(text, position):
-            tokens += run[0].lower().split()
+            tokens += _spaced(run[0].lower()).split()
             position = run.end()
+        elif (last := _LAST_WORD.match(text, position)) and last[1].lower() not in _ABBREVIATIONS:
+            tokens.append(last[1].lower())
+            break
         elif text[position] == " ":
             position += 1
         else:
@@ -39,6 +49,11 @@ def tokenise(caption: str) -> list[str]:
             tokens.append(token)
             position += length
     return [token for token in tokens if token not in _DROPPED]
+
+
+def _spaced(ordinary: str) -> str:
+    words = ordinary.replace(",", "").replace("?", "").replace("!", "")
+    return words.replace("'", " '").replace("n 't", " n't")
 
 
 _REACH = re.compile(r"<[^>]*>.?|[^ ]+ (?:[\d.][^ ]* ){0,3}(?:[A-Z<][^ ]* |.)?")

@@ -12,7 +12,7 @@ from typing import Any
 
 from threem.data.formats.coco import coco_id
 from threem.errors import InputError
-from threem.photos.loading import is_photo_name
+from threem.photos.names import is_photo_name
 from threem.photos.raw import is_raw_name
 from threem.text.display import aligned, printable
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from threem.errors import InputError, first_few
 from threem.files import check_writable, write_file
 from threem.outputs.formats import Records
-from threem.photos.loading import is_photo_name
+from threem.photos.names import is_photo_name
 from threem.photos.raw import is_raw_name
 
 log = logging.getLogger(__name__)

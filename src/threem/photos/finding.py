@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threem.errors import PhotoError, first_few
 from threem.files import StrPath
-from threem.photos.loading import files_under, is_photo_name
+from threem.photos.names import files_under, is_photo_name
 from threem.photos.raw import is_raw_name
 
 log = logging.getLogger(__name__)

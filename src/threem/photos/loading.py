@@ -3,12 +3,10 @@
 import hashlib
 import io
 import os
-import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import numpy as np
@@ -27,46 +25,15 @@ T = TypeVar("T")
 Photo = StrPath | bytes | Image.Image
 PHOTO_TYPES = (str, os.PathLike, bytes, Image.Image)
 
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
-)
-PHOTO_NAME = rf"(?i:\w\.(?:{'|'.join(sorted(suffix[1:] for suffix in SUFFIXES))})\b)"  # a pattern: the end of one
 # Only these decoders see a user's bytes; Pillow would hand an EPS file to Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "HEIF", "AVIF")
 MAX_PIXELS = 175_000_000
 MAX_JPEG_PIXELS = 260_000_000  # it is decoded at an eighth of its size, and phones save 200 million
 MOST_REPAIRED = 2**28  # bytes
 LOADER_VERSION = 2  # part of every cache key: raise it when the same bytes would give other pixels
-# Folders of thumbnails, snapshots and deleted files, besides the hidden ones.
-LITTER = re.compile(
-    r"\..*|__MACOSX|@eaDir|[#@$]recycle(\.bin)?|RECYCLER|#snapshot|@Recently-Snapshot"
-    r"|System Volume Information|.*\.lrdata",
-    re.IGNORECASE,
-)
 _QUIET = threading.RLock()  # the filters of warnings are the whole process's, so threads would restore each other's
 
 pillow_heif.register_heif_opener()
-
-
-def is_photo_name(name: str) -> bool:
-    return not name.startswith(".") and os.path.splitext(name)[1].lower() in SUFFIXES
-
-
-def files_under(folder: Path, enters: Callable[[Path], bool] = bool) -> Iterator[Path]:
-    """The files of a folder and its subfolders, in name order, without hidden ones and other programs' litter."""
-    seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:  # a link back to a folder that was read already
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not LITTER.fullmatch(name) and enters(Path(parent, name)))
-        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-
-
-def photos_under(folder: Path) -> Iterator[Path]:
-    """Without RAW files. `finding.find_photos` has those too."""
-    return (path for path in files_under(folder) if is_photo_name(path.name))
 
 
 def photo_name(photo: Photo) -> str | None:

@@ -19,7 +19,7 @@ from threem.extras import require_extra
 from threem.files import StrPath, editing
 from threem.outputs.documents import HTML, MARKDOWN, BareImage, Document
 from threem.photos.finding import existing_paths, report_passed_over
-from threem.photos.loading import files_under, is_photo_name
+from threem.photos.names import files_under, is_photo_name
 from threem.text.styles import FACTUAL
 from threem.writers.sources import find_source
 

@@ -6,7 +6,7 @@ import re
 from threem.data.records import Dataset, Row
 from threem.data.source import Source, text_of
 from threem.errors import first_few
-from threem.photos.loading import is_photo_name
+from threem.photos.names import is_photo_name
 
 
 def coco_id(image: str) -> int | str:

@@ -29,7 +29,7 @@ def find_captions(source: Source, depth: int = 1) -> Dataset | None:
 
 
 def read_file(source: Source) -> Dataset | None:
-    start = next((at for at, line in enumerate(source.lines[: table.HEADER_WITHIN]) if _LINE.match(line)), None)
+    start = next((at for at, line in enumerate(source.first_lines(table.HEADER_WITHIN)) if _LINE.match(line)), None)
     if start is None:
         return None
     splits = {

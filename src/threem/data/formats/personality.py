@@ -1,5 +1,6 @@
 """PERSONALITY-CAPTIONS in ParlAI's layout."""
 
+import sys
 from typing import Any
 
 from threem.data.records import SPLIT_NAMES, Dataset, Row
@@ -40,13 +41,14 @@ def read_file(source: Source) -> Dataset | None:
     dropped = 0
     for record in records:
         image = text_of(record["image_hash"])
-        trait = text_of(record["personality"])
+        trait = sys.intern(text_of(record["personality"]))
+        style = TRAIT_NAMES.get(trait, trait)
         # `candidates` and `500_candidates` are options for retrieval, not references.
         for comment in map(text_of, [record["comment"], *(record.get("additional_comments") or [])]):
             if comment.strip() in NOT_CAPTIONS:
                 dropped += 1
             else:
-                rows.append(Row(f"{image}.jpg", comment, TRAIT_NAMES.get(trait, trait), split, image))
+                rows.append(Row(f"{image}.jpg", comment, style, split, image))
     if dropped:
         source.notes.append(f"Dropped {dropped:,} rows of {source.path.name} that read {', '.join(NOT_CAPTIONS)}.")
     kept = [row for row in rows if row.style != NOT_A_TRAIT]

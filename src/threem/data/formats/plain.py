@@ -4,7 +4,7 @@ import re
 
 from threem.data.records import Dataset, Row
 from threem.data.source import Source
-from threem.photos.loading import PHOTO_NAME
+from threem.photos.names import PHOTO_NAME
 
 _JSON_KEY = re.compile(r'(?:^|[{,])\s*"\w+"\s*:\s*["\[{\d]')
 

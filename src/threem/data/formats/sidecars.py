@@ -8,7 +8,7 @@ from pathlib import Path
 from threem.data.records import SPLIT_NAMES, Dataset, Row, split_folders
 from threem.data.source import Source, visible
 from threem.errors import first_few
-from threem.photos.loading import is_photo_name, photos_under
+from threem.photos.names import is_photo_name, photos_under
 
 NO_STYLE = ("images", "imgs", "img", "photos", "pictures")  # folder names that name no voice
 _REPEATS = re.compile(r"^\d{1,3}_(?=\D)")  # kohya's folders start with how often to repeat them: 30_calm

@@ -6,22 +6,26 @@ import csv
 import io
 import itertools
 import re
+import sys
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from operator import itemgetter
 from typing import Any
 
 from threem.data.formats.columns import ID_NAMES, candidates, find_columns, plain_name
 from threem.data.records import Dataset, Row
 from threem.data.source import Source, text_of
 from threem.errors import DataError, SetupError
-from threem.photos.loading import PHOTO_NAME
+from threem.photos.names import PHOTO_NAME
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # rows; a title and notes may stand above it
 MAX_CELLS = 20_000_000
 # `threem caption --format csv` puts an apostrophe before what a spreadsheet would run as a formula.
 _GUARD = re.compile(r"^'(?='*[=+\-@])")
+_MAY_BE_GUARDED = re.compile(r"'[=+\-@]")
 _QUOTED = re.compile("|".join(rf"{quote}(?:[^{quote}\\]|\\.)*{quote}" for quote in "'\""))
 _RULE = re.compile(r"\s*(?::?-+:?\s*)?")  # a cell of the line under a Markdown table's header
 
@@ -34,10 +38,11 @@ def read_json(source: Source) -> Dataset | None:
     records = source.json if isinstance(source.json, list) else [source.json]
     if not all(isinstance(record, dict) for record in records):
         raise source.error(f"a JSON table is a list of objects, each with an image and a {source.text_role}.")
-    spellings = {plain_name(key): key for record in records for key in record}
+    plain = cache(plain_name)
+    spellings = {plain(key): key for record in records for key in record}
     if not spellings:
         return source.dataset("table", [])
-    tidy = ({plain_name(key): value for key, value in record.items()} for record in records)
+    tidy = ({plain(key): value for key, value in record.items()} for record in records)
     lines = ((number, [record.get(name) for name in spellings]) for number, record in enumerate(tidy, 1))
     return source.dataset("table", _rows(source, list(spellings.values()), lines, "entry"))
 
@@ -93,38 +98,41 @@ def read_delimited(source: Source) -> Dataset | None:
             raise _no_header(source, max(heads.values(), key=lambda head: sum(len(cells) for _, cells in head)))
         return None
     separator = max(found, key=lambda each: found[each][0])
+    start = found[separator][1]
     try:
-        lines = list(_split(source, separator, csv.QUOTE_MINIMAL))
-        _refuse_swallowed_rows(source, lines, separator)
-    except DataError:
+        rows = _below_header(source, _split(source, separator, csv.QUOTE_MINIMAL), start, "line")
+    except _QuotingError:
         if separator != "\t":
             raise
-        lines = list(_split(source, separator, csv.QUOTE_NONE))  # most programs write TSV without quoting
-    rows = _below_header(source, lines, found[separator][1], "line")
-    unguarded = [row._replace(**{key: _GUARD.sub("", getattr(row, key)) for key in Row._fields[:3]}) for row in rows]
-    return source.dataset("table", unguarded)
+        # Most programs write TSV without quoting.
+        rows = _below_header(source, _split(source, separator, csv.QUOTE_NONE), start, "line")
+    if _MAY_BE_GUARDED.search(source.text):
+        rows = [Row(*(_GUARD.sub("", cell) for cell in row[:3]), row.split, row.image_id) for row in rows]
+    return source.dataset("table", rows)
+
+
+class _QuotingError(DataError):
+    pass
 
 
 def _split(source: Source, separator: str, quoting: Any) -> Iterator[tuple[int, Sequence[Any]]]:
-    text = io.StringIO(source.text, newline="")
+    text = source.text
     if quoting == csv.QUOTE_MINIMAL:  # padding after a closing quote is harmless, yet a strict reader refuses it
-        text = io.StringIO(re.sub(rf'(?<!")" +(?=[\r\n]|\Z|{re.escape(separator)} *")', '"', source.text), newline="")
-    reader = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+        text = re.sub(rf'"(?<!"") +(?=[\r\n]|\Z|{re.escape(separator)} *")', '"', text)
+    # Two stray quotes make one valid cell of all the rows between them.
+    swallowed = re.compile(rf"[\r\n].*(?:{PHOTO_NAME} *{re.escape(separator)}|{re.escape(separator)}.*{PHOTO_NAME})")
+    stream = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")  # StringIO takes four bytes a character
+    reader = csv.reader(stream, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
     number = 1
     try:
         for cells in reader:
+            if reader.line_num > number and any(map(swallowed.search, cells)):
+                raise _QuotingError(f"{source.path}: line {number} opens a quote that runs on over other photos' rows.")
             yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
-        raise source.error(f"line {number} has a stray or unclosed quote, or a cell too long ({error}).") from error
-
-
-def _refuse_swallowed_rows(source: Source, lines: Lines, separator: str) -> None:
-    """Two stray quotes make one valid cell of all the rows between them."""
-    row = re.compile(rf"[\r\n].*(?:{PHOTO_NAME} *{re.escape(separator)}|{re.escape(separator)}.*{PHOTO_NAME})")
-    for number, cells in lines:
-        if any(row.search(cell) for cell in cells):
-            raise source.error(f"line {number} opens a quote that runs on over other photos' rows.")
+        problem = f"line {number} has a stray or unclosed quote, or a cell too long ({error})"
+        raise _QuotingError(f"{source.path}: {problem}.") from error
 
 
 def _head(source: Source, separator: str) -> list[tuple[int, Sequence[Any]]]:
@@ -156,14 +164,15 @@ def _no_header(source: Source, lines: Lines) -> DataError:
     )
 
 
-def _below_header(source: Source, lines: Sequence[tuple[int, Sequence[Any]]], start: int, unit: str) -> list[Row]:
-    headers = [text_of(cell) for cell in lines[start][1]]
+def _below_header(source: Source, lines: Lines, start: int, unit: str) -> list[Row]:
+    rest = itertools.islice(lines, start, None)
+    _, header_cells = next(rest)
+    headers = [text_of(cell) for cell in header_cells]
     while not headers[-1].strip():
         headers.pop()
-    below = [line for line in lines[start + 1 :] if line[1] != lines[start][1]]
-    if below and all(_RULE.fullmatch(text_of(cell)) for cell in below[0][1]):
-        del below[0]
-    return _rows(source, headers, below, unit)
+    below = (line for line in rest if line[1] != header_cells)
+    first = [line for line in itertools.islice(below, 1) if not all(_RULE.fullmatch(text_of(cell)) for cell in line[1])]
+    return _rows(source, headers, itertools.chain(first, below), unit)
 
 
 def _listed(cell: Any) -> list[Any]:
@@ -178,25 +187,31 @@ def _listed(cell: Any) -> list[Any]:
 
 def _rows(source: Source, headers: list[str], lines: Lines, unit: str) -> list[Row]:
     columns = find_columns(source, headers)
-    ids = [place for place, header in enumerate(headers) if plain_name(header) in ID_NAMES]
+    width = len(headers)
+    id_place = next((place for place, header in enumerate(headers) if plain_name(header) in ID_NAMES), -1)
+    pick = itemgetter(*(columns.get(role, -1) for role in ("image", "caption", "style", "split")), id_place)
+    padding = [""] * width  # for a short line, and at -1 for a column that the table lacks
     rows = []
     photoless = []
     for number, cells in lines:
-        if any(text_of(cell).strip() for cell in cells[len(headers) :]):
+        if len(cells) > width and any(text_of(cell).strip() for cell in cells[width:]):
             raise source.error(
-                f"{unit} {number} has {len(cells)} cells and the header {len(headers)}. "
+                f"{unit} {number} has {len(cells)} cells and the header {width}. "
                 f"Put quotes around a {source.text_role} that holds the separator."
             )
-        padded = [*cells, *[None] * len(headers)]
+        image, captions, style, split, image_id = pick([*cells, *padding])
         try:
-            values = {role: text_of(padded[place]).strip() for role, place in columns.items() if role != "caption"}
-            texts = [text_of(caption) for caption in _listed(padded[columns["caption"]])]
-            image_id = text_of(padded[ids[0]]).strip() or None if ids else None
+            image = text_of(image).strip()
+            style = sys.intern(text_of(style).strip())
+            split = sys.intern(text_of(split).strip())
+            image_id = text_of(image_id).strip() or None
+            plain = type(captions) is str and "[" not in captions
+            texts = [captions] if plain else [text_of(caption) for caption in _listed(captions)]
         except TypeError as error:
             raise source.error(f"{unit} {number}: {error}.") from error
-        image = values.get("image", "")
         if image or ("image" not in columns and "".join(texts).strip()):
-            rows += [Row(image, text, values.get("style", ""), values.get("split", ""), image_id) for text in texts]
+            for text in texts:
+                rows.append(Row(image, text, style, split, image_id))
         elif "".join(texts).strip():
             photoless.append(number)
     if photoless:

@@ -16,7 +16,7 @@ from threem.features.dataset import DatasetFeatures, PrecomputedFeatures
 from threem.features.photo_features import Features
 from threem.files import StrPath, check_writable
 from threem.models.architectures import LORA_TRAINING
-from threem.photos.loading import photos_under
+from threem.photos.names import photos_under
 from threem.presets import with_settings
 from threem.pretrained.smolvlm import open_smolvlm
 from threem.store.manifest import MANIFEST, Manifest, Style, find_model
