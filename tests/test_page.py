@@ -70,7 +70,7 @@ def test_picked_dropped_and_pasted_photos_get_captions_and_a_bad_one_says_why(op
 def test_a_correction_survives_a_reload_and_a_new_strength_and_is_exported_as_typed(opened, toy, tmp_path):
     opened.set_input_files("#files", toy.folder / "p0.jpg")
     opened.get_by_role("button", name="Edit", exact=True).first.click()
-    opened.get_by_label("butler caption").select_text()
+    opened.keyboard.press("Control+a")
     opened.keyboard.insert_text(text := f'=1+1, "yes" {MARKUP} 🦜')
     opened.reload()
     expect(opened.get_by_label("butler caption of p0.jpg")).to_have_value(text)
@@ -115,7 +115,8 @@ def test_a_second_tab_does_not_erase_a_correction(opened, toy):
         other.get_by_role("slider").press("ArrowRight")
     expect(other.locator("#status")).to_be_empty()
     expect(other.get_by_label("butler caption")).to_have_value("Mine.")
-    other.get_by_label("butler caption").fill("Mine. Yours.")
+    other.get_by_label("butler caption").press("End")
+    other.keyboard.type(" Yours.")
     expect(opened.get_by_label("butler caption")).to_have_value("Mine. Yours.")
     other.reload()
     expect(other.get_by_label("butler caption")).to_have_value("Mine. Yours.")

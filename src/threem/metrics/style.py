@@ -1,6 +1,5 @@
 """cls, and the confusion between styles: logistic regression on binary word 1- and 2-grams."""
 
-import importlib.util
 import itertools
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from threem.errors import SetupError
+from threem.extras import require_extra
 from threem.metrics.overlap import Tokens
 from threem.text.styles import FACTUAL, fold_style
 
@@ -16,8 +15,7 @@ RIVALS = 20  # the confusion's judges see at most this many other captions for e
 
 
 def check_judge() -> None:
-    if importlib.util.find_spec("sklearn") is None:
-        raise SetupError('cls needs the extra "metrics": run pip install ".[metrics]" in threem\'s folder.')
+    require_extra("metrics", "cls", "sklearn")
 
 
 class StyleJudge:

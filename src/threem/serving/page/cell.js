@@ -20,7 +20,8 @@ class Cell {
     const parts = [el("h2", {}, style, this.mark), this.waiting, this.words, this.box, this.choices, this.actions];
     this.element = el("section", { className: "caption" }, ...parts);
     this.box.oninput = () => this.typed();
-    this.box.onkeydown = (event) => event.key === "Escape" && this.stopEditing();
+    // Not `onkeydown`, where a handler that returns false cancels the key.
+    this.box.addEventListener("keydown", (event) => event.key === "Escape" && this.stopEditing());
     this.refresh();
   }
 
