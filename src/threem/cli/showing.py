@@ -68,6 +68,9 @@ def info(args: Namespace) -> None:
     if manifest is None:
         about = {"model": source.name, "runs through": "transformers", "styles": ", ".join(source.capabilities.styles)}
         about["terms"] = "those on its model card"
+        if source.members:
+            about["runs through"] = f"an ensemble of {len(source.members)} models"
+            about["terms"] = " ".join(dict.fromkeys(term for member in source.members for term in member.terms))
         print(json.dumps(about, indent=1) if args.format == "json" else aligned(list(about.items())))
         return
     if args.format == "json":

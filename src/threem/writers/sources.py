@@ -10,7 +10,8 @@ from threem.errors import ConfigError, DownloadError, ModelError, SetupError
 from threem.extras import require_extra
 from threem.features.cache import CacheFactory, FeatureCache
 from threem.files import StrPath
-from threem.store.manifest import MANIFEST, Manifest, find_model, is_repository, model_name, read_manifest
+from threem.store.manifest import BUNDLED, MANIFEST, Manifest, find_model, is_repository, model_name, read_manifest
+from threem.store.voices import saved_voices
 from threem.writers.base import Writer
 from threem.writers.capabilities import Capabilities
 from threem.writers.chat.base import chat_capabilities
@@ -30,6 +31,7 @@ class ModelSource:
     loader: Callable[[str, str, CacheFactory], Writer]
     folder: Path | None = None
     manifest: Manifest | None = None  # of a model that threem saved
+    members: tuple[Manifest, ...] = ()  # of an ensemble
 
     def load(self, device: str = "auto", precision: str = "auto", cache: CacheFactory = FeatureCache) -> Writer:
         return self.loader(device, precision, cache)
@@ -38,6 +40,8 @@ class ModelSource:
 def find_source(model: StrPath | None = None, endpoint: str | None = None) -> ModelSource:
     if endpoint is not None:
         return _on_server(model, endpoint)
+    if isinstance(model, str) and "+" in model and not (Path(model).expanduser().exists() or model in saved_voices()):
+        return _ensemble(model)
     if is_repository(model) and _is_transformers_copy(str(model)):
         return _transformers(str(model), _fetch_transformers(str(model)))
     try:
@@ -62,6 +66,35 @@ def _saved(folder: Path) -> ModelSource:
 
     manifest = read_manifest(folder)
     return ModelSource(model_name(folder), Capabilities.of(manifest), manifest.identity(), load, folder, manifest)
+
+
+def _ensemble(name: str) -> ModelSource:
+    """`A+B`. Its folder is that of a model of the user's own, if it has one, since that may have seen their data."""
+    if not all(parts := [part.strip() for part in name.split("+")]):
+        raise ModelError(f"There is no model {name!r}. An ensemble joins two names or more, as in A+B.")
+    folders = [find_model(part) for part in parts]
+    manifests = [read_manifest(folder) for folder in folders]
+    for part, manifest in zip(parts, manifests, strict=True):
+        if manifest.architecture.takes_prompts:
+            raise ConfigError(f"{part} chooses among its own candidates, and cannot join an ensemble.")
+    styles = [style for style in manifests[0].style_names if all(style in each.style_names for each in manifests)]
+    if not styles:
+        raise ConfigError(f"The models of {name} have no style in common.")
+    defaults = [style for style in manifests[0].styles_by_default if style in styles] or styles[:1]
+    strengths = {style: 1.0 for style in styles if style in manifests[-1].strengths}
+    capabilities = Capabilities(styles, defaults, frozenset({"beam"}), strengths)
+
+    def load(device: str, precision: str, cache: CacheFactory) -> Writer:
+        from threem.writers.local import load_local
+        from threem.writers.local.ensemble import EnsembleWriter
+        from threem.writers.local.styled import StyledWriter
+
+        writers = [load_local(folder, device, precision, cache) for folder in folders]
+        return EnsembleWriter([writer for writer in writers if isinstance(writer, StyledWriter)], capabilities)
+
+    own = next((folder for folder in folders if folder.parent != BUNDLED), None)
+    identity = [manifest.identity() for manifest in manifests]
+    return ModelSource("+".join(map(model_name, folders)), capabilities, identity, load, own, None, tuple(manifests))
 
 
 def _transformers(name: str, folder: Path) -> ModelSource:

@@ -1,6 +1,7 @@
 """The writer for a model with a fixed list of styles: one search, of many photos and styles at once."""
 
 import hashlib
+import itertools
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from threem.config import DecodingConfig
 from threem.decoding.beam_search import search
@@ -17,11 +19,13 @@ from threem.decoding.guidance import ClassifierFreeGuidance
 from threem.decoding.interface import Hypothesis, State
 from threem.decoding.logit_bias import LogitBias, logit_bias_tables
 from threem.decoding.token_classes import token_classes_of
+from threem.errors import PhotoError
 from threem.features.photo_features import PhotoFeatures
 from threem.models.base import CaptionModel, Inputs
 from threem.request import Request
 from threem.text.lengths import clipped, ends_loosely, fits
-from threem.writers.base import Draft
+from threem.text.vocabulary import END, PAD, START
+from threem.writers.base import Draft, PhotoRequest
 from threem.writers.local.base import MAX_ROWS, LocalWriter
 
 LARGE_VOCABULARY = 25_000  # past it a search has fewer rows, since each row's scores take that much more memory
@@ -62,6 +66,31 @@ class StyledWriter(LocalWriter):
                 limits = {at: limit - 1 for at, limit in limits.items() if limit > 1 and not drafts[at][0].finished}
         return drafts
 
+    def undamped(self) -> "StyledWriter":
+        manifest = self.manifest.but(styles=[style.but(damped={}) for style in self.manifest.styles])
+        return StyledWriter(replace(self.model, manifest=manifest), self.runtime, self._cache)
+
+    def style_ratios(self, request: PhotoRequest, captions: Sequence[str]) -> list[float]:
+        """For each caption of the photo, its log-probability in the request's style less that in the neutral one."""
+        [photo] = self._extract([request]).values()
+        if isinstance(photo, PhotoError):
+            raise photo
+        device = self.runtime.device
+        rows = [torch.tensor([START, *self.model.vocabulary.encode(caption), END]) for caption in captions]
+        tokens = pad_sequence(rows * 2, batch_first=True, padding_value=PAD).to(device)
+        styles = torch.tensor([self._style_ids[request.voice], self.manifest.neutral], device=device)
+        styles = styles.repeat_interleave(len(captions))
+        totals = torch.zeros(len(tokens), device=device)
+        with torch.inference_mode(), self.runtime.autocast():
+            encoded = self._network.encode(Inputs.of([photo], self.model.vocabulary, device))
+            state = self._network.start(encoded, torch.zeros_like(styles), styles)
+            for read, expected in itertools.pairwise(tokens.T):
+                logprobs, state = state.step(read)
+                totals += logprobs.gather(1, expected[:, None])[:, 0] * (expected != PAD)
+        styled, neutral = totals.chunk(2)
+        ratios: list[float] = (styled - neutral).tolist()
+        return ratios
+
     def _search(
         self, encoded: Any, photos: Sequence[PhotoFeatures], requests: Sequence[Request[int]], options: DecodingConfig
     ) -> list[list[Draft]]:
@@ -69,7 +98,7 @@ class StyledWriter(LocalWriter):
         rows = [[(one.photo, self._style_ids[one.voice], draw) for draw in draws] for one in requests]
         token_classes = token_classes_of(self.model.vocabulary, options.ban)
         found: dict[Wanted, list[Hypothesis]] = {}
-        for part, limit in self._searches([row for own in rows for row in own], options):
+        for part, limit in self._searches(list(dict.fromkeys(itertools.chain(*rows))), options):
             seeds = [_seed(options, photos[photo], style, draw) for photo, style, draw in part]
             state = self._start(encoded, part, options)
             found.update(
