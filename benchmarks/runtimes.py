@@ -26,7 +26,7 @@ Rivals = Iterator[tuple[str, Callable[[], object]]]
 @torch.no_grad()
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
     base, photo = open_smolvlm(FeatureConfig()), load_photo(next(iter(photos_under(args.photos))))
-    ours, plain = base.tower(runtime), VisionTower(base.config, base._weights()).float()
+    ours, plain = base.tower(runtime), VisionTower(base.config, base._weights(), lambda _, read: read()).float()
     pixels = torch.from_numpy(square_pixels(photo, plain.side, Image.Resampling.LANCZOS))[None] * 2 - 1
     exact = plain(pixels)
 

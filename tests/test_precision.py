@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import constants
 from test_vision import CAT, FP32
 from torch import nn
 
@@ -12,8 +13,9 @@ from threem.errors import ConfigError
 from threem.features.extractor import Extractor
 from threem.models.layers.over_steps import over_steps
 from threem.presets import make_config
+from threem.pretrained.prepared import PreparedLayers
 from threem.runtime import Runtime
-from threem.runtime.onednn import Int8Linear, can_pack
+from threem.runtime.onednn import Int8Linear, can_pack, quantise
 
 x86 = pytest.mark.skipif(not can_pack(), reason="int8 needs an x86 processor")
 
@@ -28,7 +30,7 @@ def test_int8_is_close_for_rows_of_any_size_and_with_outliers():
     torch.manual_seed(0)
     layer, x = nn.Linear(512, 256, bias=False), torch.randn(3, 4, 512) * torch.logspace(-6, 6, 4)[:, None]
     x[..., 7] *= 100  # unrotated, it would leave the other inputs a step or two, and double the error
-    assert error(Int8Linear(layer)(x), layer(x)) < 0.03
+    assert error(Int8Linear(**quantise(layer))(x), layer(x)) < 0.03
 
 
 @x86
@@ -36,7 +38,7 @@ def test_int8_is_close_for_rows_of_any_size_and_with_outliers():
 def test_int8_does_not_overflow_where_every_product_is_the_largest():
     layer, x = nn.Linear(256, 256), torch.zeros(2, 256)
     layer.weight.zero_()[:, ::64], x[0, ::64] = 1, 1  # rotated, all are equal; and the second row is all zero
-    assert error(Int8Linear(layer)(x), layer(x)) < 1e-4
+    assert error(Int8Linear(**quantise(layer))(x), layer(x)) < 1e-4
 
 
 @x86
@@ -51,7 +53,7 @@ def test_gradients_pass_through_a_network_that_trains_under_int8():
 def test_a_gradient_through_int8_is_close():
     torch.manual_seed(0)
     layer, x, upstream = nn.Linear(512, 256), torch.randn(4, 512, requires_grad=True), torch.randn(4, 256)
-    Int8Linear(layer)(x).backward(upstream)
+    Int8Linear(**quantise(layer))(x).backward(upstream)
     assert error(x.grad, upstream @ layer.weight.detach()) < 0.04
 
 
@@ -97,3 +99,23 @@ def test_onednn_works_wherever_it_should_and_is_left_out_where_it_fails(monkeypa
     assert can_pack() == torch.backends.cpu.get_cpu_capability().startswith("AVX")
     monkeypatch.setattr(Int8Linear, "product", lambda *_: torch.ops.onednn.renamed_in_a_later_release())
     assert not can_pack.__wrapped__()
+
+
+@x86
+@torch.no_grad()
+def test_prepared_weights_are_read_back_unless_their_source_changed_or_they_are_damaged(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path))
+    layer, x, reads = nn.Linear(256, 256), torch.randn(3, 256), []
+
+    def output(adapter):
+        prepared = PreparedLayers("test", {"adapter": adapter}, Runtime.choose("cpu", "int8"))
+        return prepared.linear("qkv.0", lambda: reads.append(adapter) or layer, int8=True)(x)
+
+    first = output("a")
+    assert torch.equal(output("a"), first)
+    assert reads == ["a"]
+    [file] = tmp_path.rglob("*.safetensors")
+    file.write_bytes(file.read_bytes()[:-99] + bytes(99))
+    assert torch.equal(output("a"), first)
+    output("b")
+    assert reads == ["a", "a", "b"]

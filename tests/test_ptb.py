@@ -18,6 +18,7 @@ def disagreements(captions):
     [
         ("I can't, it's “Mr. O'Neil's”!", "i ca n't it 's mr. o'neil 's"),
         ("Wow!! (A t-shirt)... 😀 #love :)", "wow !! -lrb- a t-shirt -rrb- #love :-rrb-"),
+        ("We're in the U.S., aren't we? It's Ann't, etc.", "we 're in the u.s. are n't we it 's ann t etc."),
         ("one\rtwo\x0cthree\u2028four\x85five", "one two three four five"),
     ],
 )

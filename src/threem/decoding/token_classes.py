@@ -13,12 +13,16 @@ from threem.text.words import DANGLING, banned_words, is_mark
 NEVER_BEFORE_OF = ("in", "on", "at", "a", "an", "the")
 
 
-@lru_cache(maxsize=16)
 def token_classes_of(vocabulary: Vocabulary | Subwords, ban: tuple[str, ...] = ()) -> TokenClasses:
+    return _token_classes(vocabulary, ban)  # the cache would tell a default `ban` from a given one
+
+
+@lru_cache(maxsize=16)
+def _token_classes(vocabulary: Vocabulary | Subwords, ban: tuple[str, ...]) -> TokenClasses:
     if isinstance(vocabulary, Vocabulary):
         return _of_whole_words(vocabulary, banned_words(ban))
     if ban:
-        return replace(token_classes_of(vocabulary, ()), forbid=_Ban(vocabulary.spellings, banned_words(ban)))
+        return replace(token_classes_of(vocabulary), forbid=_Ban(vocabulary.spellings, banned_words(ban)))
     return _of_pieces(vocabulary.spellings)
 
 

@@ -10,9 +10,10 @@ import torch
 from PIL import Image
 
 from threem.config import DESCRIBER, Config
+from threem.disk_cache import Entry
 from threem.errors import ModelError, PhotoError
 from threem.features import dense_captions
-from threem.features.cache import CacheFactory, Entry, FeatureCache
+from threem.features.cache import CacheFactory, FeatureCache
 from threem.features.photo_features import PhotoFeatures
 from threem.photos.loading import LOADER_VERSION, Photo, load_photo, photo_digest
 from threem.pretrained import smolvlm

@@ -19,9 +19,8 @@ _ORDINARY = re.compile(
     rf"(?:(?!{_SPLIT_WORDS})[a-z]+(?:'(?:[msd]|re|ve|ll)|(?<=[a-mo-z]n)'t)?[,?!]? |[.,?!] (?!\.))+", re.I | re.ASCII
 )
 _LAST_WORD = re.compile(rf"(?!{_SPLIT_WORDS})([a-z]{{2,}})\. \Z", re.I | re.ASCII)
-_ABBREVIATIONS = frozenset(
-    f"{tables.CLOSING} {tables.CLOSING_IF_CAPITAL} {tables.LEADING} mfg mtg pty ptys pte ptes ppty pptys ppte pptes".lower().split()
-)
+_FIRMS = "mfg mtg pty ptys pte ptes ppty pptys ppte pptes"
+_ABBREVIATIONS = frozenset(f"{tables.CLOSING} {tables.CLOSING_IF_CAPITAL} {tables.LEADING} {_FIRMS}".lower().split())
 _BRACKETS = str.maketrans({"(": "-lrb-", ")": "-rrb-"})
 _APOSTROPHES = str.maketrans("’\x92‘‛\x91", "''```")
 

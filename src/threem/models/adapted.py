@@ -57,16 +57,15 @@ class AdaptedNetwork(Network):
 
     def load_language_model(self, runtime: Runtime, *, training: bool, int8: bool) -> None:
         """The shared adapter is merged in, unless it is the one that trains."""
-        language = self.base.language()
+        shared = self.shared_adapter
+        shared_trains = training and len(self.adapters) == 1
+        language = self.base.language(runtime, int8=int8, adapter=None if shared_trains else shared)
         # The base ends a turn with a token of its own. Swapping the two rows makes it END, as in every other model.
         [end_of_turn] = self.base.ids(END_OF_TURN)
         language.head.weight.data[[END, end_of_turn]] = language.head.weight.data[[end_of_turn, END]]
         language.keep_fp32 = ("head",)  # in int8, it would be most of the gradient's error
-        shared = self.shared_adapter
-        if shared is not None and training and len(self.adapters) == 1:
+        if shared is not None and shared_trains:
             language.unmerged_lora = shared.forward
-        elif shared is not None:
-            shared.merge_into(language, runtime.dtype)
         self.to(runtime.device)
         runtime.freeze_and_pack(language, int8=int8)
         vars(self)["language"] = language  # not a submodule, so neither saved nor trained

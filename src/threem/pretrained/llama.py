@@ -23,12 +23,16 @@ FUSED = {  # each projection here, and those of transformers that it joins
     "down": ("mlp.down",),
 }
 PROJECTIONS = tuple(FUSED)
+NEVER_INT8 = ("down",)  # its input has the largest outliers: in int8, it would triple the error
+AT = "model.text_model"
+EMBEDDINGS = f"{AT}.embed_tokens.weight"
 # cuDNN's kernel is compiled anew for each shape, and no two batches of captions have the same one.
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 KeysValues = tuple[Tensor, Tensor]  # one layer's keys and values, (P or R, K, tokens, D) each
 AttentionFn = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 LoraFn = Callable[[int, str, Tensor, Tensor], Tensor]  # a layer, a projection's name, its input and its output
+ProjectionFn = Callable[[int, str], nn.Module]  # a layer and a projection's name, to that projection
 
 
 @dataclass(frozen=True)
@@ -76,16 +80,18 @@ class RotaryEmbedding:
         return torch.addcmul(heads * self.cos, halves_swapped, self.sin).to(heads.dtype)
 
 
+def read_projection(weights: Mapping[str, Tensor], layer: int, name: str) -> nn.Linear:
+    parts = [weights[f"{AT}.layers.{layer}.{part}_proj.weight"] for part in FUSED[name]]
+    return frozen_linear(torch.cat(parts) if len(parts) > 1 else parts[0])
+
+
 class Layer(nn.Module):
-    keep_fp32 = ("down",)  # its input has the largest outliers: in int8, it would triple the error
-
-    def __init__(self, weights: Mapping[str, Tensor], at: str) -> None:
+    def __init__(self, weights: Mapping[str, Tensor], index: int, projection: ProjectionFn) -> None:
         super().__init__()
-
-        for name, parts in FUSED.items():
-            self.add_module(name, frozen_linear(torch.cat([weights[f"{at}.{part}_proj.weight"] for part in parts])))
-        self.register_buffer("first_norm", weights[f"{at}.input_layernorm.weight"].float())
-        self.register_buffer("second_norm", weights[f"{at}.post_attention_layernorm.weight"].float())
+        for name in PROJECTIONS:
+            self.add_module(name, projection(index, name))
+        self.register_buffer("first_norm", weights[f"{AT}.layers.{index}.input_layernorm.weight"].float())
+        self.register_buffer("second_norm", weights[f"{AT}.layers.{index}.post_attention_layernorm.weight"].float())
 
 
 class Llama(nn.Module):
@@ -93,19 +99,19 @@ class Llama(nn.Module):
     embeddings: Tensor
     unmerged_lora: LoraFn | None = None  # an adapter that acts on everything, while it trains
 
-    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor]) -> None:
+    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor], projection: ProjectionFn) -> None:
+        """`projection` packs each as it is read, so that the whole model is never held in fp32."""
         super().__init__()
-        at = "model.text_model"
         self.width: int = config["hidden_size"]
         self.heads: int = config.get("num_attention_heads", 32)
         self.key_heads: int = config.get("num_key_value_heads") or self.heads
         self.head_size: int = config.get("head_dim") or self.width // self.heads
         self.epsilon: float = config.get("rms_norm_eps", 1e-6)
         self.theta: float = (config.get("rope_parameters") or config).get("rope_theta", 10_000)
-        self.layers = nn.ModuleList(Layer(weights, f"{at}.layers.{n}") for n in range(config["num_hidden_layers"]))
-        self.register_buffer("embeddings", weights[f"{at}.embed_tokens.weight"].clone())
-        self.register_buffer("norm", weights[f"{at}.norm.weight"].float())
-        self.head = frozen_linear(weights.get("lm_head.weight", self.embeddings).clone())
+        self.layers = nn.ModuleList(Layer(weights, index, projection) for index in range(config["num_hidden_layers"]))
+        self.register_buffer("embeddings", weights[EMBEDDINGS])
+        self.register_buffer("norm", weights[f"{AT}.norm.weight"].float())
+        self.head = frozen_linear(weights["lm_head.weight"] if "lm_head.weight" in weights else self.embeddings.clone())
 
     @staticmethod
     def shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, int]]:

@@ -2,24 +2,25 @@
 
 import json
 import os
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 import numpy as np
 import safetensors
-import safetensors.torch
 import torch
 from PIL import Image
 from tokenizers import Tokenizer
-from torch import Tensor
+from torch import Tensor, nn
 
 from threem.config import FeatureConfig
 from threem.errors import ModelError, SetupError
 from threem.photos.loading import square_pixels
 from threem.pretrained.hub import fetch
-from threem.pretrained.llama import FUSED, Llama
+from threem.pretrained.lazy_weights import LazyWeights
+from threem.pretrained.llama import EMBEDDINGS, FUSED, NEVER_INT8, Llama, read_projection
+from threem.pretrained.prepared import PreparedLayers
 from threem.pretrained.vision_tower import VisionTower
 from threem.runtime import Runtime
 from threem.text.subwords import Subwords
@@ -29,6 +30,14 @@ FAMILY = ("idefics3", "smolvlm")
 IMAGE_OPEN = "<fake_token_around_image><global-img>"
 IMAGE_CLOSE = "<fake_token_around_image>"
 END_OF_TURN = "<end_of_utterance>"
+
+
+class Mergeable(Protocol):
+    """A LoRA adapter."""
+
+    def merge_into(self, layer: int, name: str, linear: nn.Linear) -> None: ...
+
+    def fingerprint(self) -> str: ...
 
 
 class SmolVLM:
@@ -67,14 +76,30 @@ class SmolVLM:
 
     def tower(self, runtime: Runtime) -> VisionTower:
         """Models on one base share it."""
-        tower = self._towers.get(runtime) or runtime.freeze_and_pack(VisionTower(self.config, self._weights()))
-        return self._towers.setdefault(runtime, tower)
+        if tower := self._towers.get(runtime):
+            return tower
+        prepared = PreparedLayers("tower", self._files(), runtime)
+        tower = VisionTower(self.config, self._weights(), partial(prepared.linear, int8=True))
+        return self._towers.setdefault(runtime, runtime.freeze_and_pack(tower))
 
-    def language(self) -> Llama:
-        return Llama(self.config["text_config"], self._weights())
+    def language(self, runtime: Runtime, *, int8: bool = True, adapter: Mergeable | None = None) -> Llama:
+        """With `adapter` merged in. Its layers are ready for `runtime`, and the caller still packs its head."""
+        weights = self._weights()
+        prepared = PreparedLayers("language", self._files() | {"adapter": adapter and adapter.fingerprint()}, runtime)
+
+        def read(layer: int, name: str) -> nn.Linear:
+            linear = read_projection(weights, layer, name)
+            if adapter:
+                adapter.merge_into(layer, name, linear)
+            return linear
+
+        def projection(layer: int, name: str) -> nn.Module:
+            return prepared.linear(f"{name}.{layer}", partial(read, layer, name), int8=int8 and name not in NEVER_INT8)
+
+        return Llama(self.config["text_config"], weights, projection)
 
     def embeddings(self) -> Tensor:
-        return self._weights()["model.text_model.embed_tokens.weight"]
+        return self._weights()[EMBEDDINGS]
 
     def projection_widths(self) -> dict[str, int]:
         """The outputs of each of a layer's projections, as transformers splits them."""
@@ -82,15 +107,16 @@ class SmolVLM:
         parts = [part for fused in FUSED.values() for part in fused]
         return {part: len(weights[f"model.text_model.layers.0.{part}_proj.weight"]) for part in parts}
 
-    def _weights(self) -> dict[str, Tensor]:
-        """They are mapped, so a half reads only its own."""
-        weights: dict[str, Tensor] = {}
-        for file in sorted(self.folder.glob(FILES[-1])):
-            try:
-                weights |= safetensors.torch.load_file(file)
-            except safetensors.SafetensorError as error:
-                raise self._damaged(error) from error
-        return weights
+    def _files(self) -> dict[str, object]:
+        """What tells these weights from any others, since a folder's may be replaced."""
+        found = {str(path): path.stat() for path in self.folder.glob(FILES[-1])}
+        return {name: (stat.st_size, stat.st_mtime_ns) for name, stat in found.items()}
+
+    def _weights(self) -> Mapping[str, Tensor]:
+        try:
+            return LazyWeights(sorted(self.folder.glob(FILES[-1])), mapped=[EMBEDDINGS])  # few of its rows are used
+        except safetensors.SafetensorError as error:
+            raise self._damaged(error) from error
 
     def _damaged(self, error: Exception) -> SetupError:
         return SetupError(f"The copy of {self.name} in {self.folder} is damaged ({error}). Delete it, and run again.")

@@ -1,6 +1,7 @@
 """SmolVLM's vision tower: a square photo in, a grid of the language model's tokens out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from torch.nn.functional import gelu, layer_norm, scaled_dot_product_attention, 
 from threem.runtime.onednn import frozen_linear
 
 AT = "model.vision_model"
+
+Prepare = Callable[[str, Callable[[], nn.Linear]], nn.Module]  # a layer's name and a way to read it, to the layer
 
 
 def _linear(weights: Mapping[str, Tensor], *names: str) -> nn.Linear:
@@ -32,13 +35,17 @@ class Norm(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, weights: Mapping[str, Tensor], at: str, heads: int, epsilon: float) -> None:
+    def __init__(self, weights: Mapping[str, Tensor], at: str, heads: int, epsilon: float, prepare: Prepare) -> None:
         super().__init__()
+
+        def linear(*names: str) -> nn.Module:
+            return prepare(names[0], partial(_linear, weights, *names))
+
         self.heads = heads
         self.first_norm, self.second_norm = (Norm(weights, f"{at}.layer_norm{n}", epsilon) for n in (1, 2))
-        self.qkv = _linear(weights, *(f"{at}.self_attn.{name}_proj" for name in "qkv"))
-        self.out = _linear(weights, f"{at}.self_attn.out_proj")
-        self.up, self.down = (_linear(weights, f"{at}.mlp.fc{n}") for n in (1, 2))
+        self.qkv = linear(*(f"{at}.self_attn.{name}_proj" for name in "qkv"))
+        self.out = linear(f"{at}.self_attn.out_proj")
+        self.up, self.down = (linear(f"{at}.mlp.fc{n}") for n in (1, 2))
 
     def forward(self, x: Tensor) -> Tensor:
         """It adds to `x` (photos, patches, width) in place."""
@@ -52,7 +59,7 @@ class VisionTower(nn.Module):
     keep_fp32 = ("patches", "connector")
     positions: Tensor
 
-    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor]) -> None:
+    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor], prepare: Prepare) -> None:
         super().__init__()
         vision = config["vision_config"]
         heads = vision.get("num_attention_heads", 16)
@@ -64,9 +71,9 @@ class VisionTower(nn.Module):
         self.patches = _linear(weights, "embeddings.patch_embedding")
         self.register_buffer("positions", weights[f"{AT}.embeddings.position_embedding.weight"].float())
         layers = range(vision.get("num_hidden_layers", 12))
-        self.blocks = nn.Sequential(*(Block(weights, f"encoder.layers.{n}", heads, epsilon) for n in layers))
+        self.blocks = nn.Sequential(*(Block(weights, f"encoder.layers.{n}", heads, epsilon, prepare) for n in layers))
         self.norm = Norm(weights, "post_layernorm", epsilon)
-        self.connector = frozen_linear(weights["model.connector.modality_projection.proj.weight"].clone())
+        self.connector = frozen_linear(weights["model.connector.modality_projection.proj.weight"])
 
     def forward(self, pixels: Tensor) -> Tensor:
         """(photos, 3, side, side) in -1..1 to (photos, cells, width), row by row."""

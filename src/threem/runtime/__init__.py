@@ -46,15 +46,18 @@ class Runtime:
 
         Under int8, the layers that a module names in `keep_fp32` stay in fp32, and without `int8` they all do.
         """
-        pack = _has_onednn(self.device) and (self.precision != "bf16" or _has_bf16(self.device))
-        int8 = int8 and self.precision == "int8"
         for parent in [each for each in module.requires_grad_(False).modules() if not isinstance(each, nn.Linear)]:
             for name, child in parent.named_children():
                 if isinstance(child, nn.Linear):
-                    child.to(self.device, self.dtype)
-                    if pack:
-                        setattr(parent, name, packed(child, int8=int8 and name not in getattr(parent, "keep_fp32", ())))
+                    setattr(parent, name, self.pack(child, int8=int8 and name not in getattr(parent, "keep_fp32", ())))
         return module.to(self.device)
+
+    def pack(self, linear: nn.Linear, *, int8: bool) -> nn.Module:
+        """One frozen layer, as `freeze_and_pack` leaves it."""
+        linear.to(self.device, self.dtype)
+        if _has_onednn(self.device) and (self.precision != "bf16" or _has_bf16(self.device)):
+            return packed(linear, int8=int8 and self.precision == "int8")
+        return linear
 
 
 def _device(name: str) -> torch.device:

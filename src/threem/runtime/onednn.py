@@ -11,6 +11,7 @@ BLOCK = 64  # inputs that are rotated together
 MIN_INT8_WIDTH = 256  # below it, int8 saves less than its rounding costs
 ZERO = 128  # activations are unsigned
 MAX_INT8_WEIGHT = 63  # with 8-bit weights, the 16-bit sums of a processor without VNNI would overflow
+INT8_FORMAT = 1  # raise it when `quantise` would give other numbers, since they are kept on disk
 
 
 class _UninitialisedLinear(nn.Linear):
@@ -34,14 +35,26 @@ def can_pack() -> bool:
     linear = frozen_linear(torch.eye(BLOCK))
     x = torch.ones(1, BLOCK)
     try:
-        return all(torch.allclose(kind(linear)(x), x, atol=0.1) for kind in (PackedLinear, Int8Linear))
+        layers = (PackedLinear(linear), Int8Linear(**quantise(linear)))
+        return all(torch.allclose(layer(x), x, atol=0.1) for layer in layers)
     except (AttributeError, RuntimeError, TypeError):
         return False
 
 
 def packed(linear: nn.Linear, *, int8: bool) -> nn.Module:
-    suits_int8 = min(linear.weight.shape) >= MIN_INT8_WIDTH and linear.in_features % BLOCK == 0
-    return Int8Linear(linear) if int8 and suits_int8 else PackedLinear(linear)
+    return Int8Linear(**quantise(linear)) if int8 and suits_int8(linear) else PackedLinear(linear)
+
+
+def suits_int8(linear: nn.Linear) -> bool:
+    return min(linear.weight.shape) >= MIN_INT8_WIDTH and linear.in_features % BLOCK == 0
+
+
+def quantise(linear: nn.Linear) -> dict[str, Tensor]:
+    """The arguments of an `Int8Linear`."""
+    weight = _rotated(linear.weight.detach().float())
+    scales = _largest(weight)[:, 0] / MAX_INT8_WEIGHT
+    parts = {"weight": weight.div_(scales[:, None]).round_().to(torch.int8), "scales": scales}
+    return parts if linear.bias is None else parts | {"bias": linear.bias.detach().float()}
 
 
 class PackedLinear(nn.Module):
@@ -86,14 +99,13 @@ class Int8Linear(nn.Module):
     weights alike spreads them out, and leaves the product as it was.
     """
 
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, weight: Tensor, scales: Tensor, bias: Tensor | None = None) -> None:
         super().__init__()
-        weight = _rotated(linear.weight.detach().float())
-        self.inputs = linear.in_features
-        self.scales = _largest(weight)[:, 0] / MAX_INT8_WEIGHT
-        self.packed = torch.ops.onednn.qlinear_prepack(weight.div_(self.scales[:, None]).round_().to(torch.int8), None)
+        self.inputs = weight.shape[1]
+        self.scales = scales
+        self.packed = torch.ops.onednn.qlinear_prepack(weight, None)
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
-        self.offset = None if linear.bias is None else linear.bias.detach().float()
+        self.offset = bias
 
     def forward(self, x: Tensor) -> Tensor:
         y: Tensor = _FrozenMatmul.apply(x, self) if x.requires_grad else self.product(x)

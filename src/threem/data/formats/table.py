@@ -107,7 +107,7 @@ def read_delimited(source: Source) -> Dataset | None:
         # Most programs write TSV without quoting.
         rows = _below_header(source, _split(source, separator, csv.QUOTE_NONE), start, "line")
     if _MAY_BE_GUARDED.search(source.text):
-        rows = [Row(*(_GUARD.sub("", cell) for cell in row[:3]), row.split, row.image_id) for row in rows]
+        rows = [row._replace(**{key: _GUARD.sub("", getattr(row, key)) for key in Row._fields[:3]}) for row in rows]
     return source.dataset("table", rows)
 
 

@@ -1,5 +1,6 @@
 """LoRA: the one implementation, for training, for merged inference and for adapters that act on some rows only."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from threem.pretrained.llama import PROJECTIONS, Llama
+from threem.pretrained.llama import Llama
 
 
 class LoraAdapter(nn.Module):
@@ -35,13 +36,16 @@ class LoraAdapter(nn.Module):
         return output + linear(low_rank, self.up[f"{layer}_{name}"])
 
     @torch.no_grad()
-    def merge_into(self, language: Llama, dtype: torch.dtype) -> None:
-        for index, layer in enumerate(language.layers):
-            for name in PROJECTIONS:
-                weight = getattr(layer, name).weight
-                up = self.up[f"{index}_{name}"].cpu()
-                down = self.down[f"{index}_{name}"].cpu()
-                weight.data = torch.addmm(weight.float(), up, down).to(dtype)
+    def merge_into(self, layer: int, name: str, linear: nn.Linear) -> None:
+        up = self.up[f"{layer}_{name}"].cpu()
+        down = self.down[f"{layer}_{name}"].cpu()
+        linear.weight.data = linear.weight.float().addmm_(up, down)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for matrix in (*self.down.values(), *self.up.values()):
+            digest.update(matrix.detach().cpu().contiguous().numpy().data)
+        return digest.hexdigest()
 
 
 @dataclass(frozen=True)
