@@ -23,7 +23,7 @@ def browser():
 def page(browser):
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         page, faults = context.new_page(), []
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda event: faults.append(event))
         page.on("dialog", lambda dialog: dialog.type == "confirm" or faults.append(dialog.message) or dialog.dismiss())
         page.on(
             "request",
