@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, required=True, help="a folder of photos")
     parser.add_argument("--count", type=int, default=100, help="how many of them to caption")
     parser.add_argument("-m", "--model", default="flickrstyle-vlm", help="the model to measure (default: %(default)s)")
+    parser.add_argument("--scored", type=Path, help="a folder with results.json and references.json, as in COCO")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")
     args = parser.parse_args()

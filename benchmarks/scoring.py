@@ -1,4 +1,4 @@
-"""BLEU, ROUGE-L and CIDEr-D on 5,000 photos with five references each, as whole processes."""
+"""BLEU, ROUGE-L and CIDEr-D as whole processes: on made-up captions, and on the real ones that `--scored` names."""
 
 import json
 import sys
@@ -34,9 +34,15 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
         results, references = Path(scratch, "results.json"), Path(scratch, "references.json")
         results.write_text(json.dumps(rows[:PHOTOS]))
         references.write_text(json.dumps({"info": {}, "images": images, "annotations": rows[PHOTOS:]}))
-        commands = [
-            (*THREEM, "score", results, references, "--metrics", "bleu,rouge_l,cider"),
-            (sys.executable, "-c", OFFICIAL, results, references),
-        ]
-        ours, theirs = (min(process(*command).seconds for _ in range(2)) for command in commands)
-    yield Result(f"`threem score` on {PHOTOS:,} photos, intervals included", ours, "pycocoevalcap", theirs)
+        yield compared(f"{PHOTOS:,} photos with five made-up references", results, references)
+    if args.scored:
+        yield compared(args.scored.name, args.scored / "results.json", args.scored / "references.json")
+
+
+def compared(what: str, results: Path, references: Path) -> Result:
+    commands = [
+        (*THREEM, "score", results, references, "--metrics", "bleu,rouge_l,cider"),
+        (sys.executable, "-c", OFFICIAL, results, references),
+    ]
+    ours, theirs = (min(process(*command).seconds for _ in range(3)) for command in commands)
+    return Result(f"`threem score` on {what}, intervals included", ours, "pycocoevalcap", theirs)
