@@ -33,7 +33,7 @@ const teaching = {
     this.watching = true;
     try {
       let status = await api("teaching/status");
-      const wasRunning = status.state === "running" || !byId("cancel-teaching").hidden;
+      const wasRunning = status.state === "running" || sessionStorage.getItem("teaching") !== null;
       if (wasRunning) byId("teach").open = true;
       while (status.state === "running") {
         this.show(status);
@@ -42,6 +42,7 @@ const teaching = {
       }
       if (wasRunning) this.show(status);
       if (wasRunning && status.state === "done") await settings.loadModels(status.name);
+      sessionStorage.removeItem("teaching");
     } catch (error) {
       app.complain(error);
     }
@@ -50,6 +51,7 @@ const teaching = {
 
   show({ state, name, message, done, total }) {
     const running = state === "running";
+    if (running) sessionStorage.setItem("teaching", name); // the job may end while the page reloads
     const hadFocus = document.activeElement === byId("cancel-teaching");
     byId("start-teaching").disabled = running;
     byId("cancel-teaching").hidden = byId("teach-progress").hidden = !running;
