@@ -86,6 +86,8 @@ def test_every_form_reads_as_the_clean_one_whatever_its_name(tmp_path, form):
         ('[{"image": "a.jpg", "caption": {"en": "x"}}]', "entry 1.*where text belongs"),
         ('// exported\n{\n "annotations": []\n}', "looks like JSON, but opens with '// exported'"),
         ("[" * 100_000, "nested too deeply"),
+        ('[{"a":' * 50 + "[]" + "}]" * 50, "nested too deeply"),
+        ("[" * 100 + '"x"' + "]" * 100, "a list of objects"),
         (b"\x89PNG\r\n\x1a\n\0\0", "neither UTF-8|not a text file"),
     ],
     ids=lambda value: repr(value)[:30],

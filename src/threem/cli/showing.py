@@ -3,6 +3,7 @@
 import json
 from argparse import Namespace
 from collections import Counter
+from operator import attrgetter
 from statistics import median
 
 from threem.data import DataOptions, Dataset, read_data
@@ -20,15 +21,18 @@ STYLES_SHOWN = 20
 
 def data(args: Namespace) -> None:
     found = read_data(args.data, DataOptions(args.images, dict(args.column), args.style, args.encoding))
-    photos = locate_photos(found, found.rows)
     if args.format == "jsonl":
+        photos = locate_photos(found, found.rows)
         for row in found.announced().rows:
             path = photos.get(row.image)
             record = {"image": row.image or None, "style": row.style, "caption": row.caption, "split": row.split}
             print(json.dumps(record | {"image_id": row.image_id, "file": path and str(path)}))
         return
+    repeats = len(found.rows) - len(set(found.rows))
+    counts = Counter(map(attrgetter("style", "split"), found.rows))
+    table = _counts(found, counts)
+    photos = locate_photos(found, found.rows)  # last, so that it is never held beside the large sets above
     lengths = [row.caption.count(" ") + 1 for row in found.rows]
-    counts = Counter((row.style, row.split) for row in found.rows)
     facts = [
         ["format", found.format],
         ["captions", f"{len(lengths):,}; {median(lengths):.0f} words at the median, {max(lengths)} at most"],
@@ -37,11 +41,11 @@ def data(args: Namespace) -> None:
         ["splits", "the data's own" if found.own_splits else "made here, by photo: a tenth each for val and test"],
         *([["terms", found.terms]] if found.terms else []),
     ]
-    print(aligned(facts), aligned(_counts(found, counts)), sep="\n\n")
+    print(aligned(facts), aligned(table), sep="\n\n")
     problems = list(found.notes)
     if missing := [image for image, path in photos.items() if path is None]:
         problems.append(missing_message(found, missing, len(photos)))
-    if repeats := len(found.rows) - len(set(found.rows)):
+    if repeats:
         problems.append(f"{repeats:,} rows repeat an earlier row exactly.")
     print("\nProblems:" if problems else "\nNo problems found.", *(f"- {printable(one)}" for one in problems), sep="\n")
 

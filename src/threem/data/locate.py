@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from threem.data.formats.flickrstyle import short_name
 from threem.data.records import Dataset, Row
@@ -110,7 +110,7 @@ def _contested(found: dict[str, Path | None], searched: list[str]) -> list[str]:
 
 
 def _steps(image: str) -> tuple[str, ...]:
-    return PurePosixPath(_fold(image)).parts or ("",)
+    return tuple(_fold(image).split("/"))
 
 
 def _agree(folders: Sequence[str], others: Sequence[str]) -> bool:

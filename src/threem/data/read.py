@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from threem.data.formats import FILE_READERS, FOLDER_READERS, Reader
-from threem.data.records import DataOptions, Dataset, Row
+from threem.data.records import DataOptions, Dataset, Row, whole_row
 from threem.data.source import Source, visible
 from threem.data.splits import assign_splits
 from threem.errors import DataError, InputError, first_few
@@ -40,9 +40,10 @@ def read_data(path: StrPath, options: DataOptions | None = None, *, keep_empty: 
     styled = bool(source.options.style) or any(map(_tidy_text, styles))
     own_splits = any(row.split for row in rows)
     names = _style_names(source, rows, styles)
-    for at, (row, split) in enumerate(zip(rows, assign_splits(source, rows), strict=True)):
-        if row.split != split or row.style != names[row.style]:
-            rows[at] = Row(row.image, row.caption, names[row.style], split, row.image_id)
+    for at, split in enumerate(assign_splits(source, rows)):
+        image, caption, style, own_split, image_id = rows[at]
+        if split != own_split or style != names[style]:
+            rows[at] = whole_row((image, caption, names[style], split, image_id))
     images = source.options.images
     if images is not None and not Path(images).is_dir():
         raise DataError(f"--images: {images} is not a folder.")

@@ -4,8 +4,9 @@ import hashlib
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,10 @@ class Row(NamedTuple):
     style: str = ""
     split: str = ""
     image_id: int | str | None = None  # what COCO results call the photo
+
+
+# `Row(*fields)` for all five fields. It takes half as long, which counts where there are millions.
+whole_row: Callable[[tuple[str, str, str, str, int | str | None]], Row] = partial(tuple.__new__, Row)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A file that a user brought: its bytes, its text in whatever encoding, and its JSON."""
 
 import codecs
+import gc
 import gzip
 import io
 import json
@@ -116,10 +117,11 @@ class Source:
         """The file's JSON value, a list for JSON Lines, or None if it is neither."""
         if not re.match(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"]|\Z))', self.text):
             return None
+        vars(self).pop("bytes", None)  # parsing takes the most memory, and the file can be read again
         try:
             try:
                 value = json.loads(self.text)
-                del self.text  # it can be made again from the bytes
+                del self.text
                 return _shallow(value)
             except json.JSONDecodeError as error:
                 if error.msg != "Extra data":
@@ -155,10 +157,10 @@ def _shallow(value: Any) -> Any:
     """The parser's own limit depends on the version of Python."""
     level = [value]
     for _ in range(MAX_NESTING):
-        inside = (one for each in level for one in (each.values() if isinstance(each, dict) else each))
-        if not (level := [one for one in inside if type(one) in (dict, list)]):
-            return value
-    raise RecursionError
+        level = gc.get_referents(*level)  # what its lists and objects hold, many times quicker than a loop
+    if any(isinstance(one, dict | list) for one in level):
+        raise RecursionError
+    return value
 
 
 def files_named(folder: Path, names: tuple[str, ...], depth: int) -> list[Path]:

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from threem.data.records import SPLIT_NAMES, Dataset, Row
+from threem.data.records import SPLIT_NAMES, Dataset, whole_row
 from threem.data.source import Source, files_named, text_of
 
 TERMS = "PERSONALITY-CAPTIONS (Shuster et al. 2019): its own terms, and those of its YFCC100M photos."
@@ -48,7 +48,7 @@ def read_file(source: Source) -> Dataset | None:
             if comment.strip() in NOT_CAPTIONS:
                 dropped += 1
             else:
-                rows.append(Row(f"{image}.jpg", comment, style, split, image))
+                rows.append(whole_row((f"{image}.jpg", comment, style, split, image)))
     if dropped:
         source.notes.append(f"Dropped {dropped:,} rows of {source.path.name} that read {', '.join(NOT_CAPTIONS)}.")
     kept = [row for row in rows if row.style != NOT_A_TRAIT]

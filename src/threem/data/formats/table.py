@@ -15,7 +15,7 @@ from operator import itemgetter
 from typing import Any
 
 from threem.data.formats.columns import ID_NAMES, candidates, find_columns, plain_name
-from threem.data.records import Dataset, Row
+from threem.data.records import Dataset, Row, whole_row
 from threem.data.source import Source, text_of
 from threem.errors import DataError, SetupError
 from threem.photos.names import PHOTO_NAME
@@ -211,7 +211,7 @@ def _rows(source: Source, headers: list[str], lines: Lines, unit: str) -> list[R
             raise source.error(f"{unit} {number}: {error}.") from error
         if image or ("image" not in columns and "".join(texts).strip()):
             for text in texts:
-                rows.append(Row(image, text, style, split, image_id))
+                rows.append(whole_row((image, text, style, split, image_id)))
         elif "".join(texts).strip():
             photoless.append(number)
     if photoless:
