@@ -12,6 +12,8 @@ MIN_INT8_WIDTH = 256  # below it, int8 saves less than its rounding costs
 ZERO = 128  # activations are unsigned
 MAX_INT8_WEIGHT = 63  # with 8-bit weights, the 16-bit sums of a processor without VNNI would overflow
 INT8_FORMAT = 1  # raise it when `quantise` would give other numbers, since they are kept on disk
+POINTWISE = ((1, 1), (0, 0), (1, 1), 1)  # a convolution's stride, padding, dilation and groups
+PLAIN_OUTPUT = (1.0, 0, torch.float32, "none", (), "")  # its scale, zero point and type, and no activation
 
 
 class _UninitialisedLinear(nn.Linear):
@@ -102,9 +104,7 @@ class Int8Linear(nn.Module):
     def __init__(self, weight: Tensor, scales: Tensor, bias: Tensor | None = None) -> None:
         super().__init__()
         self.inputs = weight.shape[1]
-        self.scales = scales
-        self.packed = torch.ops.onednn.qlinear_prepack(weight, None)
-        self.zeros = torch.zeros(len(weight), dtype=torch.long)
+        self.matmul = Int8Matmul(weight, scales) if _has_vnni() else Int8Conv(weight, scales)
         self.offset = bias
 
     def forward(self, x: Tensor) -> Tensor:
@@ -114,17 +114,49 @@ class Int8Linear(nn.Module):
     def product(self, x: Tensor) -> Tensor:
         rows = _rotated(x.flatten(0, -2))
         scale = _largest(rows) / (ZERO - 1)
-        whole = rows.div_(scale).add_(ZERO + 0.5).to(torch.uint8)
-        y: Tensor = torch.ops.onednn.qlinear_pointwise(
-            *(whole, 1.0, ZERO), *(self.packed, self.scales, self.zeros, None), *(1.0, 0, torch.float32, "none", [], "")
-        )
+        y = self.matmul(rows.div_(scale).add_(ZERO + 0.5).to(torch.uint8))
         y = y.mul_(scale) if self.offset is None else torch.addcmul(self.offset, y, scale, out=y)
-        return y.view(*x.shape[:-1], len(self.scales))
+        return y.view(*x.shape[:-1], y.shape[1])
 
     @cached_property
     def transposed(self) -> nn.Module:
         weight = self.product(torch.eye(self.inputs))  # the only copy of the weights is the packed one
         return packed(frozen_linear(weight if self.offset is None else weight - self.offset), int8=True)
+
+
+class Int8Matmul:
+    """Unsigned rows (R, inputs) times signed weights, to scaled sums (R, outputs)."""
+
+    def __init__(self, weight: Tensor, scales: Tensor) -> None:
+        packed = torch.ops.onednn.qlinear_prepack(weight, None)
+        self._weights = (packed, scales, torch.zeros(len(weight), dtype=torch.long), None)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        sums: Tensor = torch.ops.onednn.qlinear_pointwise(rows, 1.0, ZERO, *self._weights, *PLAIN_OUTPUT)
+        return sums
+
+
+class Int8Conv:
+    """The same sums, as a 1x1 convolution over an image with a pixel for each row.
+
+    Without VNNI, oneDNN's matmul lays the weights out anew at every call, which more than doubles a decoding step.
+    """
+
+    def __init__(self, weight: Tensor, scales: Tensor) -> None:
+        image = [1, weight.shape[1], 1, 64]
+        packed = torch.ops.onednn.qconv_prepack(weight[:, :, None, None], scales, 1.0, ZERO, *POINTWISE, image)
+        self._weights = (packed, scales, torch.zeros(len(weight), dtype=torch.long), None)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        image = rows[None, None].permute(0, 3, 1, 2)  # (1, inputs, 1, R), with its channels last in memory
+        sums: Tensor = torch.ops.onednn.qconv_pointwise(image, 1.0, ZERO, *self._weights, *POINTWISE, *PLAIN_OUTPUT)
+        return sums[0, :, 0].T.contiguous()
+
+
+@cache
+def _has_vnni() -> bool:
+    has = torch.cpu.get_capabilities()
+    return bool(has.get("avx512_vnni") or has.get("avx_vnni"))
 
 
 def _largest(rows: Tensor) -> Tensor:
