@@ -5,9 +5,15 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 
 import threem
+from threem.photos.loading import load_photo
+from threem.pretrained.llama import DecodeCache
+from threem.pretrained.smolvlm import see
+from threem.runtime.onednn import can_pack
 from threem.store.manifest import BUNDLED, read_manifest
+from threem.writers.local import load_local
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "src" / "threem" / "samples"
@@ -28,6 +34,22 @@ def test_it_says_what_the_readme_shows(captioner):
     said = list(captioner.caption_many(SHOWN))
     assert [one.style for one in said] == ["factual", "humorous", "romantic"] * 3
     assert [one.text for one in said if one.text not in (ROOT / "README.md").read_text()] == []
+
+
+@pytest.mark.skipif(not can_pack(), reason="int8 needs an x86 processor")
+@torch.inference_mode()
+def test_its_language_model_predicts_nearly_the_same_in_int8():
+    def logprobs(writer):
+        network = writer.model.network
+        text = network.language.embed([network.prompts.encode("A striped cat with green eyes looks at the camera.")])
+        state = DecodeCache(network.language, network.prefill_photos([grid]), torch.tensor([0]))
+        return network.language.head(state.extend(text)[0])[0].log_softmax(1)
+
+    quick = load_local("everyday", device="cpu", precision="int8")
+    tower = quick.model.network.base.tower(quick.runtime)
+    grid = torch.from_numpy(see(tower, [load_photo(CAT)], quick.runtime)[0])
+    exact = logprobs(load_local("everyday", device="cpu", precision="fp32"))
+    assert 0 < (exact.exp() * (exact - logprobs(quick))).sum(1).mean() < 0.02  # the KL divergence a token
 
 
 def test_it_spells_a_notes_names(captioner):

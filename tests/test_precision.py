@@ -15,7 +15,7 @@ from threem.models.layers.over_steps import over_steps
 from threem.presets import make_config
 from threem.pretrained.prepared import PreparedLayers
 from threem.runtime import Runtime
-from threem.runtime.onednn import Int8Linear, can_pack, quantise
+from threem.runtime.onednn import ZERO, Int8Conv, Int8Linear, Int8Matmul, can_pack, quantise
 
 x86 = pytest.mark.skipif(not can_pack(), reason="int8 needs an x86 processor")
 
@@ -42,10 +42,21 @@ def test_int8_does_not_overflow_where_every_product_is_the_largest():
 
 
 @x86
+@pytest.mark.parametrize("kernel", [Int8Matmul, Int8Conv])
+@pytest.mark.parametrize("count", [1, 3, 200])
+def test_both_int8_kernels_give_the_exact_sums(kernel, count):
+    torch.manual_seed(0)
+    weight = torch.randint(-63, 64, (300, 256), dtype=torch.int8)
+    rows = torch.randint(256, (count, 256), dtype=torch.uint8)
+    sums = kernel(weight, torch.full((300,), 0.5))(rows)
+    assert torch.equal(sums, (rows.float() - ZERO) @ weight.float().T / 2)
+
+
+@x86
 def test_gradients_pass_through_a_network_that_trains_under_int8():
     layer, x = nn.Linear(256, 256), torch.ones(1, 256, requires_grad=True)
     expected = layer.weight.detach().sum(0, keepdim=True)
-    Runtime.choose("cpu", "int8").freeze_and_pack(nn.Sequential(layer), int8=False)(x).sum().backward()
+    Runtime.choose("cpu", "int8").pack(layer, int8=False)(x).sum().backward()
     torch.testing.assert_close(x.grad, expected)
 
 

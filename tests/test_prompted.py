@@ -7,6 +7,7 @@ from tiny_prompted import SAID, SCENE, make_prompted, toy_steps, untrained
 from toy import COLOURS
 
 import threem
+from threem.models.prompted.contexts import Contexts
 from threem.runtime import Runtime
 from threem.store.saved import Model
 from threem.text.vocabulary import END, START
@@ -49,7 +50,8 @@ def test_a_packed_caption_scores_as_it_does_step_by_step(toy, base):
     with torch.no_grad():
         words, rewards = losses(network, [Pack(grid, scene, (neighbour, Branch(prompt, caption, True, True)), False)])
         photo = network.prefill_photos([torch.from_numpy(grid)])
-        state = network.start(network.prefill_prompts(photo, [0], [[network.prompts.colon, *scene, *prompt]]), [0])
+        contexts = Contexts(network.language, photo, [[network.prompts.colon, *scene]])
+        state = network.start(*contexts.prefill([0], [prompt]))
         stepwise = []
         for given, wanted in zip([START, *caption], [*caption, END], strict=True):
             logprobs, state = state.step(torch.tensor([given]))

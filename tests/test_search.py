@@ -11,6 +11,7 @@ from threem.config import DecodingConfig
 from threem.decoding.beam_search import search
 from threem.decoding.guidance import ClassifierFreeGuidance
 from threem.decoding.interface import TokenClasses
+from threem.decoding.sampling import Draw, sample
 
 START, END, UNKNOWN, A, COMMA, BANG, DOG, CAT, RUNS = range(9)
 LEXICON = TokenClasses(START, END, never=(START, UNKNOWN), dangling=(A, COMMA), marks=(COMMA, BANG), stops=(BANG,))
@@ -97,6 +98,29 @@ def test_a_vocabulary_of_one_word_still_gives_a_caption():
 def test_a_caption_does_not_depend_on_its_batch(options):
     tables = chains(1, rows=12)
     assert find(tables, **options) == [find(tables[at : at + 1], seeds=[at], **options)[0] for at in range(12)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_settling_early_finds_the_same_likeliest_caption(seed):
+    tables = chains(seed, rows=8, end=1)
+
+    def likeliest(by_total):
+        found = search(Chain(tables), range(8), LEXICON, DecodingConfig(beam=3), 8, tables.device, by_total=by_total)
+        return [max(own, key=lambda one: (one.finished, one.total_logprob)) for own in found]
+
+    assert likeliest(True) == likeliest(False)
+
+
+def test_draws_that_share_rows_write_what_each_would_alone():
+    tables = chains(2, rows=3)
+
+    def drawn(tables, draws):
+        return sample(Chain(tables), draws, LEXICON, 0.7, lambda state: state.tables[:, 0, 0], tables.device)
+
+    draws = [Draw(row, seed, 1.0 + row, 4 + row) for row in range(3) for seed in range(12)]
+    together = drawn(tables, draws)
+    assert together == [drawn(tables[draw.row][None], [draw._replace(row=0)])[0] for draw in draws]
+    assert 3 < len({one.tokens for one in together}) < len(draws)
 
 
 def test_samples_follow_the_distribution():

@@ -25,10 +25,13 @@ def search(
     options: DecodingConfig,
     limit: int,
     device: torch.device,
+    *,
+    by_total: bool = False,
 ) -> list[list[Hypothesis]]:
     """For each row of `state`, its hypotheses from best to worst. A row samples from its own seed alone.
 
-    A row is a *group* of up to `width` beams here, and leaves the batch as soon as it is settled.
+    A row is a *group* of up to `width` beams here, and leaves the batch as soon as it is settled. `by_total` says
+    that only the finished one with the highest total log-probability is wanted, which is settled sooner.
     """
     width = 1 if options.sample else max(options.beam, options.n)
     generators = [torch.Generator().manual_seed(seed) for seed in seeds] if options.sample else []
@@ -62,11 +65,15 @@ def search(
             found[groups[place]].append(Hypothesis(tuple(words), total / length, not was_cut))
 
         totals, kept = scores.masked_fill(ends, -math.inf).topk(min(width, scores.shape[1]))
-        best_open = (totals[:, 0] / length).tolist()
-        live = [at for at, group in enumerate(groups) if not _is_done(found[group], best_open[at], width)]
+        live = []
+        for place, best_open in enumerate(totals[:, 0].tolist()):
+            own = found[groups[place]]
+            unbeatable = by_total and any(one.finished and one.total_logprob >= best_open for one in own)
+            if not (unbeatable or _is_done(own, best_open / length, width)):
+                live.append(place)
         if not live:
             break
-        groups = [groups[at] for at in live]
+        groups = [groups[place] for place in live]
         totals = totals[live]
         rows = sources.gather(1, kept)[live].flatten()
         tokens = tokens.gather(1, kept)[live].view(-1, 1)

@@ -41,3 +41,7 @@ class Hypothesis:
     finished: bool  # False: it ran into the length limit
     first_logprob: float = 0.0  # of its first token, if it was sampled for best-of-N
     reward: float = 0.0  # what the model's reward head gave it, if it was sampled from a model that has one
+
+    @property
+    def total_logprob(self) -> float:
+        return self.logprob * (len(self.tokens) + 1)

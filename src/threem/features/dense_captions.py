@@ -30,7 +30,7 @@ class DenseCaptioner:
     def __init__(self, base: SmolVLM, runtime: Runtime) -> None:
         self.base = base
         self.runtime = runtime
-        self.model = runtime.freeze_and_pack(base.language(runtime))
+        self.model = base.language(runtime, int8=("qkv", "out", "gate_up", "head"))
 
     def describe(self, tokens: Tensor) -> list[list[str]]:
         """The dense captions of each photo, from its image tokens (photos, cells, width)."""

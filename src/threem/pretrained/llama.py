@@ -23,7 +23,6 @@ FUSED = {  # each projection here, and those of transformers that it joins
     "down": ("mlp.down",),
 }
 PROJECTIONS = tuple(FUSED)
-NEVER_INT8 = ("down",)  # its input has the largest outliers: in int8, it would triple the error
 AT = "model.text_model"
 EMBEDDINGS = f"{AT}.embed_tokens.weight"
 # cuDNN's kernel is compiled anew for each shape, and no two batches of captions have the same one.
@@ -42,25 +41,31 @@ class PrefixKVCache:
     pairs: list[KeysValues]
     lengths: Tensor  # (P,)
 
+    @property
+    def size(self) -> int:
+        """N, padding included."""
+        return self.pairs[0][0].shape[2]
+
     def to(self, dtype: torch.dtype) -> Self:
         return replace(self, pairs=[(keys.to(dtype), values.to(dtype)) for keys, values in self.pairs])
 
     def select(self, which: Tensor) -> Self:
         return type(self)([(keys[which], values[which]) for keys, values in self.pairs], self.lengths[which])
 
+    def padded_to(self, size: int) -> Self:
+        room = (0, 0, 0, size - self.size)
+        return replace(self, pairs=[(pad(keys, room), pad(values, room)) for keys, values in self.pairs])
+
     @classmethod
-    def joined(cls, parts: Iterable[Self], size: int = 0) -> Self:
-        """Padded to the longest, and at least to `size`."""
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        """Padded to the longest."""
         parts = list(parts)
-        size = max(size, *(part.pairs[0][0].shape[2] for part in parts))
-
-        def join(layer: int, half: int) -> Tensor:
-            tensors = (part.pairs[layer][half] for part in parts)
-            return torch.cat(
-                [pad(one, (0, 0, 0, size - one.shape[2])) if one.shape[2] < size else one for one in tensors]
-            )
-
-        pairs = [(join(layer, 0), join(layer, 1)) for layer in range(len(parts[0].pairs))]
+        if len(parts) == 1:
+            return parts[0]
+        size = max(part.size for part in parts)
+        parts = [part if part.size == size else part.padded_to(size) for part in parts]
+        layers = zip(*(part.pairs for part in parts), strict=True)
+        pairs = [(torch.cat([one[0] for one in layer]), torch.cat([one[1] for one in layer])) for layer in layers]
         return cls(pairs, torch.cat([part.lengths for part in parts]))
 
 
@@ -85,6 +90,10 @@ def read_projection(weights: Mapping[str, Tensor], layer: int, name: str) -> nn.
     return frozen_linear(torch.cat(parts) if len(parts) > 1 else parts[0])
 
 
+def read_head(weights: Mapping[str, Tensor]) -> nn.Linear:
+    return frozen_linear(weights["lm_head.weight"] if "lm_head.weight" in weights else weights[EMBEDDINGS].clone())
+
+
 class Layer(nn.Module):
     def __init__(self, weights: Mapping[str, Tensor], index: int, projection: ProjectionFn) -> None:
         super().__init__()
@@ -95,11 +104,12 @@ class Layer(nn.Module):
 
 
 class Llama(nn.Module):
-    keep_fp32: tuple[str, ...] = ()
     embeddings: Tensor
     unmerged_lora: LoraFn | None = None  # an adapter that acts on everything, while it trains
 
-    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor], projection: ProjectionFn) -> None:
+    def __init__(
+        self, config: Mapping[str, Any], weights: Mapping[str, Tensor], projection: ProjectionFn, head: nn.Module
+    ) -> None:
         """`projection` packs each as it is read, so that the whole model is never held in fp32."""
         super().__init__()
         self.width: int = config["hidden_size"]
@@ -111,7 +121,7 @@ class Llama(nn.Module):
         self.layers = nn.ModuleList(Layer(weights, index, projection) for index in range(config["num_hidden_layers"]))
         self.register_buffer("embeddings", weights[EMBEDDINGS])
         self.register_buffer("norm", weights[f"{AT}.norm.weight"].float())
-        self.head = frozen_linear(weights["lm_head.weight"] if "lm_head.weight" in weights else self.embeddings.clone())
+        self.head = head
 
     @staticmethod
     def shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, int]]:
@@ -190,7 +200,7 @@ class DecodeCache:
         done = self.own[0][0].shape[2] if self.own else 0
         lengths = self.prefixes.lengths[self.prefix]
         places = torch.arange(done + steps, device=inputs.device)
-        present = torch.arange(self.prefixes.pairs[0][0].shape[2], device=inputs.device) < lengths[:, None]
+        present = torch.arange(self.prefixes.size, device=inputs.device) < lengths[:, None]
         causal = (places <= places[done:, None]).expand(len(inputs), -1, -1)
         visible = torch.cat([present[:, None].expand(-1, steps, -1), causal], 2)
         visible = visible.repeat(1, self.model.heads // self.model.key_heads, 1)[:, None]  # (R, 1, G x T, N + tokens)
@@ -213,13 +223,20 @@ class DecodeCache:
     def select(self, rows: Tensor) -> "DecodeCache":
         return replace(self, prefix=self.prefix[rows], order=rows if self.order is None else self.order[rows])
 
-    def as_prefixes(self, lengths: Tensor) -> PrefixKVCache:
-        """Each row as a prefix of its own, with `lengths` tokens after one that has no padding."""
-        pairs = [
-            (torch.cat([shared[0][self.prefix], own[0]], 2), torch.cat([shared[1][self.prefix], own[1]], 2))
-            for shared, own in zip(self.prefixes.pairs, self.own, strict=True)
-        ]
-        return PrefixKVCache(pairs, self.prefixes.lengths[self.prefix] + lengths)
+    def as_prefixes(self, lengths: Tensor, size: int | None = None) -> PrefixKVCache:
+        """Each row as a prefix of its own, of which `lengths` tokens count. `size` must hold all that it has read."""
+        starts = self.prefixes.lengths[self.prefix]
+        steps = self.own[0][0].shape[2]
+        places = starts[:, None] + torch.arange(steps, device=starts.device)  # (R, tokens)
+        room = steps if size is None else size - self.prefixes.size
+
+        def join(shared: Tensor, own: Tensor) -> Tensor:
+            whole = pad(shared[self.prefix], (0, 0, 0, room))
+            return whole.scatter_(2, places[:, None, :, None].expand_as(own), own.to(whole.dtype))
+
+        layers = zip(self.prefixes.pairs, self.own, strict=True)
+        pairs = [(join(shared[0], own[0]), join(shared[1], own[1])) for shared, own in layers]
+        return PrefixKVCache(pairs, starts + lengths)
 
     def _attend_to_copies(self, visible: Tensor, queries: Tensor, shared: KeysValues, own: KeysValues) -> Tensor:
         keys, values = (torch.cat([a.index_select(0, self.prefix), b], 2) for a, b in zip(shared, own, strict=True))

@@ -5,7 +5,6 @@ which acts only on its own captions. The *reward head* reads a caption's last hi
 reader would post it.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,13 +16,9 @@ from threem.models.adapted import AdaptedNetwork
 from threem.models.base import ModelSpec
 from threem.models.layers.lora import LoraAdapter, PerRowLora
 from threem.models.prompted.prompts import Prompts
-from threem.pretrained.llama import DecodeCache, PrefixKVCache
+from threem.pretrained.llama import PROJECTIONS, DecodeCache, PrefixKVCache
 from threem.runtime import Runtime
-from threem.text.vocabulary import PAD, START
-
-# A prompt is padded to a multiple of this, and never to its neighbours' length. In bf16, their lengths would
-# otherwise change how its sums are rounded, and now and then its caption.
-PROMPT_BLOCK = 8
+from threem.text.vocabulary import START
 
 
 class PromptedModel(AdaptedNetwork):
@@ -34,7 +29,9 @@ class PromptedModel(AdaptedNetwork):
         self.reward_head = nn.Parameter(torch.zeros(self.base.width + 1))  # weights, then the bias
 
     def prepare(self, runtime: Runtime, *, training: bool = False) -> None:
-        self.load_language_model(runtime, training=training, int8=True)
+        # In int8, the head would be most of the gradient's error, and `down` much of the rest.
+        int8 = ("qkv", "out", "gate_up") if training else (*PROJECTIONS, "head")
+        self.load_language_model(runtime, training=training, int8=int8)
 
     def reward(self, hidden: Tensor) -> Tensor:
         return (hidden.float() * self.reward_head[:-1]).sum(-1) + self.reward_head[-1]
@@ -48,22 +45,6 @@ class PromptedModel(AdaptedNetwork):
     def prefill_photos(self, image_tokens: Sequence[Tensor]) -> PrefixKVCache:
         return self.language.prefill(torch.stack([self.embed_photo(tokens) for tokens in image_tokens]))
 
-    def prefill_prompts(
-        self, photos: PrefixKVCache, photo: Sequence[int], prompts: Sequence[list[int]]
-    ) -> PrefixKVCache:
-        """For each prompt, the KV cache of its photo and then its tokens."""
-        by_size = defaultdict(list)
-        for at, prompt in enumerate(prompts):
-            by_size[padded_size(prompt)].append(at)
-        parts = []
-        for size, members in by_size.items():
-            tokens = photos.lengths.new_tensor([prompts[at] + [PAD] * (size - len(prompts[at])) for at in members])
-            rows = DecodeCache(self.language, photos, tokens.new_tensor([photo[at] for at in members]))
-            _, rows = rows.extend(self.language.embed(tokens))
-            parts.append(rows.as_prefixes(tokens.new_tensor([len(prompts[at]) for at in members])))
-        order = photos.lengths.new_tensor([at for members in by_size.values() for at in members])
-        return PrefixKVCache.joined(parts).select(order.argsort())
-
     def start(self, prefixes: PrefixKVCache, prefix: Sequence[int], voices: Sequence[str] = ()) -> "Decoder":
         """A row for each entry of `prefix`. Its entry of `voices` says which taught adapters act on it."""
         adapters = []
@@ -75,10 +56,6 @@ class PromptedModel(AdaptedNetwork):
                 masks.append(mask)
         taught = PerRowLora(adapters, prefixes.lengths.new_tensor(masks).T.bool()) if adapters else None
         return Decoder(self, DecodeCache(self.language, prefixes, prefixes.lengths.new_tensor(prefix)), taught)
-
-
-def padded_size(prompt: list[int]) -> int:
-    return (len(prompt) // PROMPT_BLOCK + 1) * PROMPT_BLOCK
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,13 @@ from threem.decoding.guidance import ClassifierFreeGuidance
 from threem.decoding.interface import Hypothesis, State
 from threem.decoding.logit_bias import LogitBias, logit_bias_tables
 from threem.decoding.rules import TOKENS_A_WORD
-from threem.decoding.sampling import sample
+from threem.decoding.sampling import Draw, sample
 from threem.decoding.token_classes import token_classes_of
 from threem.errors import first_few
 from threem.features.cache import CacheFactory, FeatureCache
 from threem.features.photo_features import PhotoFeatures
-from threem.models.prompted.network import Decoder, PromptedModel, padded_size
+from threem.models.prompted.contexts import Contexts
+from threem.models.prompted.network import Decoder, PromptedModel
 from threem.models.prompted.prompts import LITERAL, plain_voice
 from threem.pretrained.llama import PrefixKVCache
 from threem.request import Request
@@ -43,7 +44,6 @@ MORE_DRAWS = 3  # times as many candidates in any other voice, where fewer of th
 DETAILED_WORDS = 14  # it writes about 21 when asked for these, and invents more details when asked for more
 OPENING_HEAT = 2.0  # times the temperature, for a repertoire line's first token, which all but decides the line
 CHARS_A_WORD = 5.5
-CACHE_BLOCK = 64  # KV caches are padded to a multiple of this, for the reason given at PROMPT_BLOCK
 PHOTOS = {"cpu": 16, "cuda": 64}  # whose KV caches are held at once
 
 
@@ -52,13 +52,17 @@ class Attempt:
     """One try at a brief. With no prompt, the caption follows the photo directly, as the scene did."""
 
     brief: Brief
-    prompt: list[int] | None
+    prompt: list[int] | None  # what follows the scene
     neutral_prompt: list[int] | None  # the same in the neutral style
     strength: float
     limit: int  # words
     seed: int
     searched: bool  # False: sampled
     draws: int  # candidates, if it is sampled
+
+    @property
+    def prompts(self) -> list[list[int] | None]:
+        return [self.prompt] if self.strength == 1 else [self.prompt, self.neutral_prompt]
 
 
 class BatchKey(NamedTuple):
@@ -116,6 +120,8 @@ class PromptedWriter(LocalWriter):
     ) -> list[list[Draft]]:
         prefixes, scenes = self._prefill_and_describe(photos)
         texts = [self._vocabulary.decode(scene.tokens) for scene in scenes]
+        prompts = self._network.prompts
+        contexts = Contexts(self._network.language, prefixes, [[prompts.colon, *prompts.encode(one)] for one in texts])
         briefs = [
             Brief(one, self._styles.get(one.voice), texts[one.photo], options.max_words, options.block_trigrams)
             for one in requests
@@ -127,8 +133,8 @@ class PromptedWriter(LocalWriter):
         for number in range(ATTEMPTS):
             pending = [at for at, own in enumerate(found) if sum(one.acceptable for one in own) < options.n]
             attempts = [self._attempt(briefs[at], photos, found[at], number, options) for at in pending]
-            for batch in self._batches(attempts, int(prefixes.lengths[0]), options):
-                hypotheses = self._run_attempts(prefixes, [attempts[at] for at in batch], options)
+            for batch in self._batches(attempts, contexts, options):
+                hypotheses = self._run_attempts(contexts, [attempts[at] for at in batch], options)
                 for at, own in zip(batch, hypotheses, strict=True):
                     new = [candidate_of(self._vocabulary.decode(one.tokens), one, attempts[at].brief) for one in own]
                     found[pending[at]] = ranked(found[pending[at]] + [one for one in new if one.text])
@@ -150,7 +156,8 @@ class PromptedWriter(LocalWriter):
         options = DecodingConfig(beam=config.decoding.beam)
         limit = self.manifest.word_limit(self._styles[FACTUAL])
         state = self._network.start(prefixes, rows)
-        found = search(state, rows, token_classes_of(self._vocabulary), options, limit, self.runtime.device)
+        token_classes = token_classes_of(self._vocabulary)
+        found = search(state, rows, token_classes, options, limit, self.runtime.device, by_total=True)
         return [max(own, key=_total_logprob, default=Hypothesis((), -math.inf, False)) for own in found]
 
     def _wants_the_scene(self, brief: Brief, options: DecodingConfig) -> bool:
@@ -171,15 +178,14 @@ class PromptedWriter(LocalWriter):
         words = _length_to_ask(brief, number) if too_long else None
         if voice == "detailed" and voice not in self._taught:
             words = min(words or DETAILED_WORDS, DETAILED_WORDS)
-        scene = [prompts.colon, *prompts.encode(brief.scene)]
-        neutral = scene + prompts.request(FACTUAL, brief.note, words) if brief.note or words else None
+        neutral = prompts.request(FACTUAL, brief.note, words) if brief.note or words else None
         note = "" if voice == "keywords" else brief.note
         strength, limit = self.manifest.style_defaults(options.model_copy(update={"max_words": None}), voice)
         literal = voice in (*LITERAL, "title") and voice not in self._taught and not note
         draws = options.candidates or self.manifest.config.decoding.candidates
         return Attempt(
             brief=brief,
-            prompt=neutral if voice == FACTUAL else scene + prompts.request(voice, note, words),
+            prompt=neutral if voice == FACTUAL else prompts.request(voice, note, words),
             neutral_prompt=neutral,
             strength=strength,
             limit=max(limit + len(brief.note.split()), options.max_words or 0),
@@ -188,12 +194,13 @@ class PromptedWriter(LocalWriter):
             draws=max(draws if voice in WELL_TRAINED and voice not in self._taught else MORE_DRAWS * draws, options.n),
         )
 
-    def _batches(self, attempts: list[Attempt], photo_tokens: int, options: DecodingConfig) -> Iterator[list[int]]:
+    def _batches(self, attempts: list[Attempt], contexts: Contexts, options: DecodingConfig) -> Iterator[list[int]]:
         """The positions of the attempts that can be decoded together."""
         alike = defaultdict(list)
         for at, one in enumerate(attempts):
             beam_limit = one.limit if one.searched else None
-            alike[BatchKey(beam_limit, _cache_size(one, photo_tokens), one.strength != 1, one.draws)].append(at)
+            cache_size = max(contexts.size(one.brief.request.photo, prompt) for prompt in one.prompts)
+            alike[BatchKey(beam_limit, cache_size, one.strength != 1, one.draws)].append(at)
         for key, members in alike.items():
             rows = max(options.beam, options.n) if key.beam_limit else key.draws
             size = max(1, MAX_ROWS.get(self.runtime.device.type, MAX_ROWS["cpu"]) // max(rows, 4) // (1 + key.guided))
@@ -201,55 +208,46 @@ class PromptedWriter(LocalWriter):
                 yield members[first : first + size]
 
     def _run_attempts(
-        self, photos: PrefixKVCache, attempts: list[Attempt], options: DecodingConfig
+        self, contexts: Contexts, attempts: list[Attempt], options: DecodingConfig
     ) -> list[list[Hypothesis]]:
         token_classes = token_classes_of(self._vocabulary, options.ban)
         device = self.runtime.device
+        state = self._start(contexts, attempts)
         if attempts[0].searched:
-            state = self._start(photos, attempts, 1)
             return search(state, range(len(attempts)), token_classes, options, attempts[0].limit, device)
-        draws = attempts[0].draws
-        seeds = [one.seed + draw for one in attempts for draw in range(draws)]
-        most_tokens = [TOKENS_A_WORD * one.limit // 2 + len(one.brief.note.encode()) for one in attempts]
-        most_tokens = [most for most in most_tokens for _ in range(draws)]
-        state = self._start(photos, attempts, draws)
-        heats = [OPENING_HEAT if one.brief.uses_repertoire else 1 for one in attempts for _ in range(draws)]
-        first_temperatures = [heat * options.temperature for heat in heats]
-        found = sample(
-            state, seeds, token_classes, options.temperature, first_temperatures, most_tokens, _rewards, device
-        )
-        return [found[first : first + draws] for first in range(0, len(found), draws)]
+        count = attempts[0].draws
+        draws = []
+        for row, one in enumerate(attempts):
+            first_temperature = options.temperature * (OPENING_HEAT if one.brief.uses_repertoire else 1)
+            most_tokens = TOKENS_A_WORD * one.limit // 2 + len(one.brief.note.encode())
+            draws += [Draw(row, one.seed + number, first_temperature, most_tokens) for number in range(count)]
+        found = sample(state, draws, token_classes, options.temperature, _rewards, device)
+        return [found[first : first + count] for first in range(0, len(found), count)]
 
-    def _start(self, photos: PrefixKVCache, attempts: list[Attempt], copies: int) -> State:
-        """`copies` rows for each attempt. Under guidance, as many follow in the neutral style."""
+    def _start(self, contexts: Contexts, attempts: list[Attempt]) -> State:
+        """A row for each attempt. Under guidance, as many follow in the neutral style."""
         guided = attempts[0].strength != 1
-        asked = [(one.brief.request.photo, one.prompt, one.brief.request.voice) for one in attempts]
+        photos = [one.brief.request.photo for one in attempts]
+        prompts = [one.prompt for one in attempts]
+        voices = [one.brief.request.voice for one in attempts]
         if guided:
-            asked += [(one.brief.request.photo, one.neutral_prompt, FACTUAL) for one in attempts]
-        # An empty prompt leaves the photo's own KV cache.
-        prompts = [prompt or [] for _, prompt, _ in asked]
-        prefixes = self._network.prefill_prompts(photos, [photo for photo, _, _ in asked], prompts)
-        prefixes = PrefixKVCache.joined([prefixes], _cache_size(attempts[0], int(photos.lengths[0])))
-        prefix = [at for at in range(len(asked)) for _ in range(copies)]
-        voices = [asked[at][2] for at in prefix]
-        state: State = self._network.start(prefixes, prefix, voices)
+            photos *= 2
+            prompts += [one.neutral_prompt for one in attempts]
+            voices += [FACTUAL] * len(attempts)
+        prefixes, places = contexts.prefill(photos, prompts)
+        state: State = self._network.start(prefixes, places, voices)
         damped = [self._styles[voice].damped if voice in self._styles else {} for voice in voices]
         if any(damped):
             state = LogitBias(state, *logit_bias_tables(damped, self._vocabulary, self.runtime.device))
         if guided:
-            strengths = [float(one.strength) for one in attempts for _ in range(copies)]
+            strengths = [float(one.strength) for one in attempts]
             state = ClassifierFreeGuidance(state, torch.tensor(strengths, device=self.runtime.device))
         return state
 
 
 def _total_logprob(scene: Hypothesis) -> tuple[bool, float]:
     """By the whole sentence's probability, and not its tokens' mean. Each further detail is a chance to be wrong."""
-    return scene.finished, scene.logprob * (len(scene.tokens) + 1)
-
-
-def _cache_size(attempt: Attempt, photo_tokens: int) -> int:
-    longest = max(padded_size(prompt or []) for prompt in (attempt.prompt, attempt.neutral_prompt))
-    return math.ceil((photo_tokens + longest) / CACHE_BLOCK) * CACHE_BLOCK
+    return scene.finished, scene.total_logprob
 
 
 def _length_to_ask(brief: Brief, number: int) -> int | None:

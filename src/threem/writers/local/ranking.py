@@ -97,7 +97,7 @@ def ranked(candidates: list[Candidate]) -> list[Candidate]:
 def _likelihood(hypothesis: Hypothesis, brief: Brief) -> float:
     tokens = len(hypothesis.tokens) + 1
     if brief.request.voice == "title" and not brief.note:  # the sum prefers a short title, which is more often true
-        return hypothesis.logprob * tokens
+        return hypothesis.total_logprob
     if brief.uses_repertoire:
         return hypothesis.logprob - OPENING_DISCOUNT * hypothesis.first_logprob / tokens
     return hypothesis.logprob
