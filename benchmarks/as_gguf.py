@@ -10,6 +10,7 @@ from torch import Tensor
 from threem.pretrained.smolvlm import END_OF_TURN, SmolVLM
 
 EIGHT_BITS = gguf.GGMLQuantizationType.Q8_0
+VISION_DEFAULTS = {"intermediate_size": 3072, "num_hidden_layers": 12, "layer_norm_eps": 1e-6}  # transformers'
 
 
 def write_language(base: SmolVLM, path: Path) -> None:
@@ -38,7 +39,7 @@ def write_language(base: SmolVLM, path: Path) -> None:
 
 
 def write_tower(base: SmolVLM, path: Path) -> None:
-    config, writer = base.config["vision_config"], gguf.GGUFWriter(path, "clip")
+    config, writer = VISION_DEFAULTS | base.config["vision_config"], gguf.GGUFWriter(path, "clip")
     writer.add_clip_has_vision_encoder(True)
     writer.add_clip_projector_type(gguf.VisionProjectorType.IDEFICS3)
     writer.add_vision_projector_scale_factor(base.config["scale_factor"])

@@ -1,5 +1,6 @@
-"""A model beside other runtimes of SmolVLM-256M, as whole processes on photos that are in no cache."""
+"""A model at its defaults beside other runtimes of its base, as whole processes on photos that are in no cache."""
 
+import itertools
 import shutil
 import sys
 import tempfile
@@ -10,43 +11,46 @@ from pathlib import Path
 import torch
 from harness import THREEM, Result, process
 
-from threem.config import FeatureConfig
 from threem.photos.names import photos_under
-from threem.pretrained.smolvlm import open_smolvlm
+from threem.pretrained.smolvlm import SmolVLM, open_smolvlm
 from threem.runtime import Runtime
+from threem.writers.sources import find_source
 
-FEW = 8  # photos for llama.cpp, which takes far longer
+SMALLER = "flickrstyle-vlm"  # on a base of half the size
 
 
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
+    manifest = find_source(args.model).manifest
+    if manifest is None:
+        sys.exit(f"{args.model} is not one model of threem's own.")
+    base = open_smolvlm(manifest.config.features)
+    command = (*THREEM, "caption", "--device", runtime.device, "--precision", runtime.precision, "--model")
     with tempfile.TemporaryDirectory() as scratch:
-        (folder := Path(scratch, "photos")).mkdir()
-        photos = [shutil.copy(path, folder) for path in list(photos_under(args.photos))[: args.count]]
-        ours = (*THREEM, "caption", "--device", runtime.device, "--precision", runtime.precision)
-        ours += ("--model", args.model)
-        process(*ours, photos[0])  # downloads the base, and fills the disk cache for both sides
+        folder = Path(scratch, "photos")
+        folder.mkdir()
+        photos = [shutil.copy(path, folder) for path in itertools.islice(photos_under(args.photos), args.count)]
+        for model in (args.model, SMALLER):
+            process(*command, model, photos[0])  # downloads the base, and prepares its weights
 
-        greedy = process(*ours, folder, "--beam", 1, "--strength", 1)
+        ours = process(*command, args.model, folder)
         dtype = str(runtime.dtype).removeprefix("torch.")
-        stock = process(sys.executable, Path(__file__).with_name("stock_smolvlm.py"), folder, runtime.device, dtype)
-        work = f"Three styles for each of {len(photos)} new photos"
-        yield Result(f"{work}, greedy at strength 1", greedy.seconds, "stock SmolVLM in transformers", stock.seconds)
+        script = Path(__file__).with_name("stock_smolvlm.py")
+        stock = process(sys.executable, script, base.name, folder, runtime.device, dtype)
+        work = f"`{args.model}`: three styles for each of {len(photos)} new photos"
+        yield Result(work, ours.seconds, "its base in stock transformers", stock.seconds)
+        yield Result("Its peak memory", ours.gigabytes, "stock", stock.gigabytes, "GB")
+        if args.model != SMALLER:
+            yield Result("The same photos", ours.seconds, f"`{SMALLER}`", process(*command, SMALLER, folder).seconds)
         if shutil.which("llama-server"):
-            (few := Path(scratch, "few")).mkdir()
-            count = len([shutil.copy(path, few) for path in photos[:FEW]])
-            seconds = process(*ours, few, "--beam", 1, "--strength", 1).seconds, in_llama_cpp(few, Path(scratch))
-            yield Result(f"The same for {count} photos", seconds[0], "llama.cpp with 8-bit weights", seconds[1])
-        default = process(*ours, folder)
-        share = f"{default.seconds / greedy.seconds:.1f}x as long"
-        yield Result(f"{work}, by default", default.seconds, "greedy at strength 1", greedy.seconds, ratio=share)
-        yield Result("Its peak memory", default.gigabytes, "stock", stock.gigabytes, "GB")
+            seconds = in_llama_cpp(base, folder, Path(scratch))
+            yield Result("The same photos", ours.seconds, "its base in llama.cpp, with 8-bit weights", seconds)
 
 
-def in_llama_cpp(folder: Path, scratch: Path) -> float:
+def in_llama_cpp(base: SmolVLM, folder: Path, scratch: Path) -> float:
     from as_gguf import write_language, write_tower
 
-    base, files = open_smolvlm(FeatureConfig()), (scratch / "language.gguf", scratch / "tower.gguf")
-    write_language(base, files[0])
-    write_tower(base, files[1])
+    language, tower = scratch / "language.gguf", scratch / "tower.gguf"
+    write_language(base, language)
+    write_tower(base, tower)
     script = Path(__file__).with_name("llama_cpp.py")
-    return process(sys.executable, script, folder, *files, torch.get_num_threads()).seconds
+    return process(sys.executable, script, folder, language, tower, torch.get_num_threads()).seconds

@@ -9,7 +9,6 @@ from harness import machine
 from threem.runtime import Runtime
 
 NAMES = (
-    "everyday",
     "captioning",
     "first_caption",
     "teaching",
@@ -28,7 +27,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)} (default: all)")
     parser.add_argument("--photos", type=Path, required=True, help="a folder of photos")
     parser.add_argument("--count", type=int, default=100, help="how many of them to caption")
-    parser.add_argument("-m", "--model", default="flickrstyle-vlm", help="the model to measure (default: %(default)s)")
+    parser.add_argument("-m", "--model", default="everyday", help="the model to measure (default: %(default)s)")
     parser.add_argument("--scored", type=Path, help="a folder with results.json and references.json, as in COCO")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")

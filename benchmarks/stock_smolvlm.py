@@ -1,4 +1,4 @@
-"""Three styles for each photo of a folder, as a user of transformers would get them: FOLDER DEVICE DTYPE."""
+"""Three styles for each photo of a folder, as a user of transformers would get them: BASE FOLDER DEVICE DTYPE."""
 
 import sys
 from pathlib import Path
@@ -6,14 +6,13 @@ from pathlib import Path
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-BASE = "HuggingFaceTB/SmolVLM-256M-Instruct"
 TOKENS = 20  # about what our captions take; left alone, the stock model writes far more
 
-folder, device, dtype = sys.argv[1:]
+base, folder, device, dtype = sys.argv[1:]
 processor = AutoProcessor.from_pretrained(
-    BASE, do_image_splitting=False, size={"longest_edge": 512}, padding_side="left"
+    base, do_image_splitting=False, size={"longest_edge": 512}, padding_side="left"
 )
-model = AutoModelForImageTextToText.from_pretrained(BASE, dtype=dtype).to(device).eval()
+model = AutoModelForImageTextToText.from_pretrained(base, dtype=dtype).to(device).eval()
 asks = [
     [{"type": "image"}, {"type": "text", "text": f"Give a short {style} caption."}]
     for style in ("factual", "humorous", "romantic")
