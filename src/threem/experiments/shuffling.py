@@ -15,10 +15,9 @@ from threem.runtime import Runtime
 def write_shuffled(path: Path, dataset: Dataset, config: Config, runtime: Runtime, given: StrPath | None) -> None:
     """`given` is a file of dense captions. With none, the describer writes them."""
     text_only = config.but(model=config.model.but(use_visual=False))
-    rows = [row for row in dataset.rows if row.split in ("train", "val", "test")]
-    features = DatasetFeatures(dataset, rows, text_only, runtime, PrecomputedFeatures(dense_captions=given))
+    features = DatasetFeatures(dataset, dataset.rows, text_only, runtime, PrecomputedFeatures(dense_captions=given))
     features.prepare()
-    splits = {row.image: row.split for row in features.usable(rows)}
+    splits = {row.image: row.split for row in features.usable(dataset.rows)}
     donors = choose_donors(splits, config.training.seed)
     unreadable = dict.fromkeys(features.skipped, ())  # training names and skips them
     write_dense_captions(path, {image: features[donor].dense for image, donor in donors.items()} | unreadable)

@@ -53,7 +53,7 @@ class EnsembleWriter(Writer):
         texts = [draft.text for draft in candidates]
         agreements = agreement(texts, texts + FACTUAL_VOTES * [draft.text for draft in described])
         lacks = [0.0] * len(texts)
-        strength = 1.0 if options.strength is None else options.strength
+        strength = _strength(options)
         if strength and request.voice in self.capabilities.strengths:
             ratios = self._members[-1].style_ratios(request, texts)
             lacks = [max(0.0, strength * MIN_STYLE - ratio) for ratio in ratios]
@@ -64,7 +64,7 @@ class EnsembleWriter(Writer):
         return list(different.values())
 
     def score_settings(self, options: DecodingConfig, styles: Iterable[str]) -> list[str]:
-        at_strength = options.but(strength=1.0 if options.strength is None else options.strength)
+        at_strength = options.but(strength=_strength(options))
         return [f"ensemble:{len(self._members)}", *self._members[-1].score_settings(at_strength, styles)]
 
     def warm_up(self) -> None:
@@ -74,3 +74,7 @@ class EnsembleWriter(Writer):
     def _check_strength(self) -> None:
         if not self.capabilities.strengths:
             super()._check_strength()
+
+
+def _strength(options: DecodingConfig) -> float:
+    return 1.0 if options.strength is None else options.strength
