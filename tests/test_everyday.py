@@ -49,7 +49,7 @@ def test_its_language_model_predicts_nearly_the_same_in_int8():
     tower = quick.model.network.base.tower(quick.runtime)
     grid = torch.from_numpy(see(tower, [load_photo(CAT)], quick.runtime)[0])
     exact = logprobs(load_local("everyday", device="cpu", precision="fp32"))
-    assert 0 < (exact.exp() * (exact - logprobs(quick))).sum(1).mean() < 0.02  # the KL divergence a token
+    assert 0 < (exact.exp() * (exact - logprobs(quick))).sum(1).mean() < 0.015  # the KL divergence a token
 
 
 def test_it_spells_a_notes_names(captioner):

@@ -23,6 +23,7 @@ FUSED = {  # each projection here, and those of transformers that it joins
     "down": ("mlp.down",),
 }
 PROJECTIONS = tuple(FUSED)
+SAFE_IN_INT8 = ("qkv", "out", "gate_up")  # the input of `down` has the largest outliers
 AT = "model.text_model"
 EMBEDDINGS = f"{AT}.embed_tokens.weight"
 # cuDNN's kernel is compiled anew for each shape, and no two batches of captions have the same one.

@@ -30,9 +30,6 @@ FAMILY = ("idefics3", "smolvlm")
 IMAGE_OPEN = "<fake_token_around_image><global-img>"
 IMAGE_CLOSE = "<fake_token_around_image>"
 END_OF_TURN = "<end_of_utterance>"
-# A `down` projection may read activations thousands of times the usual size, at the first token, and int8 then
-# spoils every later token. These are the layers where it does. For any other base, no `down` is in int8.
-MASSIVE_ACTIVATIONS = {"HuggingFaceTB/SmolVLM2-500M-Video-Instruct": (3,)}
 
 
 class Mergeable(Protocol):
@@ -97,10 +94,8 @@ class SmolVLM:
         `int8` names the projections that may be in int8, and "head" if that may be.
         """
         weights = self._weights()
-        config = self.config["text_config"]
         source = self._files() | {"adapter": adapter and adapter.fingerprint(), "swap": swap}
         prepared = PreparedLayers("language", source, runtime)
-        massive = MASSIVE_ACTIVATIONS.get(self.name, range(config["num_hidden_layers"]))
 
         def merged(layer: int, name: str) -> nn.Linear:
             linear = read_projection(weights, layer, name)
@@ -115,11 +110,10 @@ class SmolVLM:
             return head
 
         def projection(layer: int, name: str) -> nn.Module:
-            safe = name in int8 and not (name == "down" and layer in massive)
-            return prepared.linear(f"{name}.{layer}", partial(merged, layer, name), int8=safe)
+            return prepared.linear(f"{name}.{layer}", partial(merged, layer, name), int8=name in int8)
 
         head = prepared.linear("head", swapped_head, int8="head" in int8)
-        return Llama(config, weights, projection, head).to(runtime.device)
+        return Llama(self.config["text_config"], weights, projection, head).to(runtime.device)
 
     def embeddings(self) -> Tensor:
         return self._weights()[EMBEDDINGS]

@@ -16,7 +16,7 @@ from threem.models.adapted import AdaptedNetwork
 from threem.models.base import ModelSpec
 from threem.models.layers.lora import LoraAdapter, PerRowLora
 from threem.models.prompted.prompts import Prompts
-from threem.pretrained.llama import PROJECTIONS, DecodeCache, PrefixKVCache
+from threem.pretrained.llama import SAFE_IN_INT8, DecodeCache, PrefixKVCache
 from threem.runtime import Runtime
 from threem.text.vocabulary import START
 
@@ -29,9 +29,8 @@ class PromptedModel(AdaptedNetwork):
         self.reward_head = nn.Parameter(torch.zeros(self.base.width + 1))  # weights, then the bias
 
     def prepare(self, runtime: Runtime, *, training: bool = False) -> None:
-        # In int8, the head would be most of the gradient's error, and `down` much of the rest.
-        int8 = ("qkv", "out", "gate_up") if training else (*PROJECTIONS, "head")
-        self.load_language_model(runtime, training=training, int8=int8)
+        # With `down` and the head in int8 too, fewer captions are postable, and the gradient is far less exact.
+        self.load_language_model(runtime, training=training, int8=SAFE_IN_INT8)
 
     def reward(self, hidden: Tensor) -> Tensor:
         return (hidden.float() * self.reward_head[:-1]).sum(-1) + self.reward_head[-1]

@@ -44,7 +44,7 @@ MORE_DRAWS = 3  # times as many candidates in any other voice, where fewer of th
 DETAILED_WORDS = 14  # it writes about 21 when asked for these, and invents more details when asked for more
 OPENING_HEAT = 2.0  # times the temperature, for a repertoire line's first token, which all but decides the line
 CHARS_A_WORD = 5.5
-PHOTOS = {"cpu": 16, "cuda": 64}  # whose KV caches are held at once
+PHOTOS = {"cpu": 8, "cuda": 64}  # whose KV caches are held at once
 
 
 @dataclass(frozen=True)
