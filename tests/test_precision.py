@@ -56,7 +56,7 @@ def test_both_int8_kernels_give_the_exact_sums(kernel, count):
 def test_gradients_pass_through_a_network_that_trains_under_int8():
     layer, x = nn.Linear(256, 256), torch.ones(1, 256, requires_grad=True)
     expected = layer.weight.detach().sum(0, keepdim=True)
-    Runtime.choose("cpu", "int8").pack(layer, int8=False)(x).sum().backward()
+    Runtime.choose("cpu", "int8").freeze_and_pack(nn.Sequential(layer), int8=False)(x).sum().backward()
     torch.testing.assert_close(x.grad, expected)
 
 

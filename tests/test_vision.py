@@ -52,7 +52,7 @@ def test_our_smolvlm_equals_the_one_in_transformers(size, tmp_path):
 
     base = smolvlm.SmolVLM(make_config().features.describer if size == "real" else str(make_base(tmp_path)), None)
     stock = AutoModelForImageTextToText.from_pretrained(base.folder, dtype="float32")
-    tower, language = base.tower(FP32), base.language(FP32, int8=())
+    tower, language = base.tower(FP32), FP32.freeze_and_pack(base.language(FP32))
     image = load_photo(CAT).resize((tower.side, tower.side), Image.Resampling.LANCZOS)
     tokens = torch.from_numpy(smolvlm.see(tower, [image], FP32)).float()
     before, after = base.ids(vlm.BEFORE_PHOTO), base.ids(f"{vlm.AFTER_PHOTO} A cat")

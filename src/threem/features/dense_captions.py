@@ -6,7 +6,7 @@ import re
 import torch
 from torch import Tensor
 
-from threem.pretrained.llama import SAFE_IN_INT8, DecodeCache
+from threem.pretrained.llama import DecodeCache
 from threem.pretrained.smolvlm import END_OF_TURN, IMAGE_CLOSE, IMAGE_OPEN, SmolVLM
 from threem.runtime import Runtime
 
@@ -30,7 +30,7 @@ class DenseCaptioner:
     def __init__(self, base: SmolVLM, runtime: Runtime) -> None:
         self.base = base
         self.runtime = runtime
-        self.model = base.language(runtime, int8=(*SAFE_IN_INT8, "head"))
+        self.model = runtime.freeze_and_pack(base.language(runtime))
 
     def describe(self, tokens: Tensor) -> list[list[str]]:
         """The dense captions of each photo, from its image tokens (photos, cells, width)."""

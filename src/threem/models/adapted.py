@@ -4,7 +4,7 @@ A *shared* adapter changes the whole language model. Only the first can be share
 own styles alone, so adding one cannot change another style.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from torch import nn
@@ -55,14 +55,17 @@ class AdaptedNetwork(Network):
     def shared_adapter(self) -> LoraAdapter | None:
         return self.adapter(0) if self.spec.adapters and self.spec.adapters[0].shared else None
 
-    def load_language_model(self, runtime: Runtime, *, training: bool, int8: Collection[str]) -> None:
+    def load_language_model(self, runtime: Runtime, *, training: bool, int8: bool) -> None:
         """The shared adapter is merged in, unless it is the one that trains."""
         shared = self.shared_adapter
         shared_trains = training and len(self.adapters) == 1
-        # The base ends a turn with a token of its own. Swapping the two makes it END, as in every other model.
+        language = self.base.language(runtime, int8=int8, adapter=None if shared_trains else shared)
+        # The base ends a turn with a token of its own. Swapping the two rows makes it END, as in every other model.
         [end_of_turn] = self.base.ids(END_OF_TURN)
-        language = self.base.language(runtime, int8, None if shared_trains else shared, swap=(END, end_of_turn))
+        language.head.weight.data[[END, end_of_turn]] = language.head.weight.data[[end_of_turn, END]]
+        language.keep_fp32 = ("head",)  # in int8, it would be most of the gradient's error
         if shared is not None and shared_trains:
             language.unmerged_lora = shared.forward
         self.to(runtime.device)
+        runtime.freeze_and_pack(language, int8=int8)
         vars(self)["language"] = language  # not a submodule, so neither saved nor trained

@@ -23,7 +23,7 @@ FUSED = {  # each projection here, and those of transformers that it joins
     "down": ("mlp.down",),
 }
 PROJECTIONS = tuple(FUSED)
-SAFE_IN_INT8 = ("qkv", "out", "gate_up")  # the input of `down` has the largest outliers
+NEVER_INT8 = ("down",)  # its input has the largest outliers: in int8, it would triple the error
 AT = "model.text_model"
 EMBEDDINGS = f"{AT}.embed_tokens.weight"
 # cuDNN's kernel is compiled anew for each shape, and no two batches of captions have the same one.
@@ -91,10 +91,6 @@ def read_projection(weights: Mapping[str, Tensor], layer: int, name: str) -> nn.
     return frozen_linear(torch.cat(parts) if len(parts) > 1 else parts[0])
 
 
-def read_head(weights: Mapping[str, Tensor]) -> nn.Linear:
-    return frozen_linear(weights["lm_head.weight"] if "lm_head.weight" in weights else weights[EMBEDDINGS].clone())
-
-
 class Layer(nn.Module):
     def __init__(self, weights: Mapping[str, Tensor], index: int, projection: ProjectionFn) -> None:
         super().__init__()
@@ -105,12 +101,11 @@ class Layer(nn.Module):
 
 
 class Llama(nn.Module):
+    keep_fp32: tuple[str, ...] = ()
     embeddings: Tensor
     unmerged_lora: LoraFn | None = None  # an adapter that acts on everything, while it trains
 
-    def __init__(
-        self, config: Mapping[str, Any], weights: Mapping[str, Tensor], projection: ProjectionFn, head: nn.Module
-    ) -> None:
+    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor], projection: ProjectionFn) -> None:
         """`projection` packs each as it is read, so that the whole model is never held in fp32."""
         super().__init__()
         self.width: int = config["hidden_size"]
@@ -122,7 +117,7 @@ class Llama(nn.Module):
         self.layers = nn.ModuleList(Layer(weights, index, projection) for index in range(config["num_hidden_layers"]))
         self.register_buffer("embeddings", weights[EMBEDDINGS])
         self.register_buffer("norm", weights[f"{AT}.norm.weight"].float())
-        self.head = head
+        self.head = frozen_linear(weights["lm_head.weight"] if "lm_head.weight" in weights else self.embeddings.clone())
 
     @staticmethod
     def shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, int]]:

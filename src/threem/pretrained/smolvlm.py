@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
@@ -19,7 +19,7 @@ from threem.errors import ModelError, SetupError
 from threem.photos.loading import square_pixels
 from threem.pretrained.hub import fetch
 from threem.pretrained.lazy_weights import LazyWeights
-from threem.pretrained.llama import EMBEDDINGS, FUSED, Llama, read_head, read_projection
+from threem.pretrained.llama import EMBEDDINGS, FUSED, NEVER_INT8, Llama, read_projection
 from threem.pretrained.prepared import PreparedLayers
 from threem.pretrained.vision_tower import VisionTower
 from threem.runtime import Runtime
@@ -82,38 +82,21 @@ class SmolVLM:
         tower = VisionTower(self.config, self._weights(), partial(prepared.linear, int8=True))
         return self._towers.setdefault(runtime, runtime.freeze_and_pack(tower))
 
-    def language(
-        self,
-        runtime: Runtime,
-        int8: Collection[str],
-        adapter: Mergeable | None = None,
-        swap: tuple[int, int] | None = None,
-    ) -> Llama:
-        """Ready for `runtime`, with `adapter` merged in, and with the logits of the two tokens in `swap` exchanged.
-
-        `int8` names the projections that may be in int8, and "head" if that may be.
-        """
+    def language(self, runtime: Runtime, *, int8: bool = True, adapter: Mergeable | None = None) -> Llama:
+        """With `adapter` merged in. Its layers are ready for `runtime`, and the caller still packs its head."""
         weights = self._weights()
-        source = self._files() | {"adapter": adapter and adapter.fingerprint(), "swap": swap}
-        prepared = PreparedLayers("language", source, runtime)
+        prepared = PreparedLayers("language", self._files() | {"adapter": adapter and adapter.fingerprint()}, runtime)
 
-        def merged(layer: int, name: str) -> nn.Linear:
+        def read(layer: int, name: str) -> nn.Linear:
             linear = read_projection(weights, layer, name)
             if adapter:
                 adapter.merge_into(layer, name, linear)
             return linear
 
-        def swapped_head() -> nn.Linear:
-            head = read_head(weights)
-            if swap:
-                head.weight.data[list(swap)] = head.weight.data[list(reversed(swap))]
-            return head
-
         def projection(layer: int, name: str) -> nn.Module:
-            return prepared.linear(f"{name}.{layer}", partial(merged, layer, name), int8=name in int8)
+            return prepared.linear(f"{name}.{layer}", partial(read, layer, name), int8=int8 and name not in NEVER_INT8)
 
-        head = prepared.linear("head", swapped_head, int8="head" in int8)
-        return Llama(self.config["text_config"], weights, projection, head).to(runtime.device)
+        return Llama(self.config["text_config"], weights, projection)
 
     def embeddings(self) -> Tensor:
         return self._weights()[EMBEDDINGS]

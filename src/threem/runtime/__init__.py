@@ -41,15 +41,15 @@ class Runtime:
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, self.dtype) if self.precision == "bf16" else nullcontext()
 
-    def freeze_and_pack(self, module: Module) -> Module:
+    def freeze_and_pack(self, module: Module, *, int8: bool = True) -> Module:
         """Freeze a module, move it here, and put its linear layers in this precision.
 
-        Under int8, the layers that a module names in `keep_fp32` stay in fp32.
+        Under int8, the layers that a module names in `keep_fp32` stay in fp32, and without `int8` they all do.
         """
         for parent in [each for each in module.requires_grad_(False).modules() if not isinstance(each, nn.Linear)]:
             for name, child in parent.named_children():
                 if isinstance(child, nn.Linear):
-                    setattr(parent, name, self.pack(child, int8=name not in getattr(parent, "keep_fp32", ())))
+                    setattr(parent, name, self.pack(child, int8=int8 and name not in getattr(parent, "keep_fp32", ())))
         return module.to(self.device)
 
     def pack(self, linear: nn.Linear, *, int8: bool) -> nn.Module:

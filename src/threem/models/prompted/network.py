@@ -16,7 +16,7 @@ from threem.models.adapted import AdaptedNetwork
 from threem.models.base import ModelSpec
 from threem.models.layers.lora import LoraAdapter, PerRowLora
 from threem.models.prompted.prompts import Prompts
-from threem.pretrained.llama import SAFE_IN_INT8, DecodeCache, PrefixKVCache
+from threem.pretrained.llama import DecodeCache, PrefixKVCache
 from threem.runtime import Runtime
 from threem.text.vocabulary import START
 
@@ -29,8 +29,7 @@ class PromptedModel(AdaptedNetwork):
         self.reward_head = nn.Parameter(torch.zeros(self.base.width + 1))  # weights, then the bias
 
     def prepare(self, runtime: Runtime, *, training: bool = False) -> None:
-        # With `down` and the head in int8 too, fewer captions are postable, and the gradient is far less exact.
-        self.load_language_model(runtime, training=training, int8=SAFE_IN_INT8)
+        self.load_language_model(runtime, training=training, int8=True)
 
     def reward(self, hidden: Tensor) -> Tensor:
         return (hidden.float() * self.reward_head[:-1]).sum(-1) + self.reward_head[-1]

@@ -63,7 +63,7 @@ class StyledVlm(AdaptedNetwork, CaptionModel):
         return [adapter]
 
     def prepare(self, runtime: Runtime, *, training: bool = False) -> None:
-        self.load_language_model(runtime, training=training, int8=())  # int8 would cost 3% of its CIDEr-D
+        self.load_language_model(runtime, training=training, int8=False)  # int8 would cost 3% of its CIDEr-D
         self._prefix_cache: dict[bytes, PrefixKVCache] | None = None
         if training and runtime.device.type == "cpu" and not self.spec.adapters[-1].shared:
             self._prefix_cache = {}
