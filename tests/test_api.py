@@ -115,7 +115,7 @@ def test_requests_that_arrive_together_are_batched_and_each_gets_its_own_answer(
         wait_for(lambda: batcher._waiting.qsize() == 7)
         gate.set()
     assert (gate.batches, cut.result().status_code) == ([1, 6], 422)
-    alone = threem.Captioner.load(seeing_model)
+    alone = threem.Captioner.load(seeing_model, precision="fp32")  # as the server runs
     said = [answer.result().json()["captions"][0] for answer in answers]
     assert [one["logprob"] for one in said] == pytest.approx([alone.caption(*ask).logprob for ask in asks], abs=2e-4)
     assert len({one["caption"] for one in said}) > 4
