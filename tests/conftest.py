@@ -15,7 +15,7 @@ from threem.metrics.java import tools_folder
 from threem.training import loop
 from threem.training.trainer import StageTrainer
 
-pytest_plugins = ["browsing"]
+pytest_plugins = ["browsing", "tagging"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

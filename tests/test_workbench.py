@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from serving import batcher_of, served, wait_for
 from toy import COLOURS
 
-from threem.metadata import xmp
+from threem.metadata.xmp import Packet
 from threem.serving.batcher import Batcher
 from threem.serving.server import models_to_serve
 from threem.store.voices import voices_folder
@@ -117,7 +117,7 @@ def test_a_folder_of_300_downloads_in_the_pages_order(opened, toy, tmp_path):
     texts, packets = (zipfile.ZipFile(io.BytesIO(download(opened, f"{kind} sidecars"))) for kind in ("Text", "XMP"))
     assert texts.namelist() == [name.replace(".jpg", ".txt") for name in names]
     assert texts.read("b/7.txt") == b"Seed 0.\n"
-    assert xmp.tags_in(xmp.parse(packets.read("a/0.jpg.xmp").decode())).texts["description"] == "Seed 0."
+    assert Packet(packets.read("a/0.jpg.xmp")).values("dc:description") == ["Seed 0."]
 
 
 def test_a_zip_unpacks_inside_its_folder_and_keeps_namesakes_apart(client):

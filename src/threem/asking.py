@@ -81,7 +81,7 @@ def _facts(note_from: Iterable[str] | str) -> Callable[[str], list[str]]:
     kinds = [kind.strip().lower() for kind in listed.split(",")]
     if unknown := [kind for kind in kinds if kind not in ("place", "date")]:
         raise ConfigError(f"--note-from takes place, date or both, and not {unknown[0]!r}.")
-    require_extra("library", "--note-from", "exiv2")
+    require_extra("library", "--note-from", "exiv2", "lxml")
     from threem.metadata.facts import PhotoFacts
 
     return PhotoFacts(kinds)

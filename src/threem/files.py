@@ -41,7 +41,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
 
 @contextmanager
-def editing(path: Path) -> Iterator[Path]:
+def editing(path: Path, *, keep_time: bool = False) -> Iterator[Path]:
     """`replacing`, for a user's own file. Its permissions, owner and extended attributes stay, as do symbolic links."""
     real = path.resolve()
     status = real.stat()
@@ -53,7 +53,8 @@ def editing(path: Path) -> Iterator[Path]:
         with suppress(PermissionError, AttributeError):  # only root may give a file away, and Windows has no owners
             os.chown(scratch, status.st_uid, status.st_gid)
         shutil.copystat(real, scratch)
-        os.utime(scratch)  # or photo managers would not see the change
+        if not keep_time:
+            os.utime(scratch)  # or photo managers would not see the change
 
 
 @contextmanager

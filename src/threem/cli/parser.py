@@ -64,6 +64,8 @@ def build_parser() -> Parser:
     sub.add_argument("--naming", choices=("full", "stem"), default="full", help=text)
     sub.add_argument("--dry-run", action="store_true", help="show what would be written")
     sub.add_argument("--overwrite", action="store_true", help="replace titles, descriptions and alt text too")
+    sub.add_argument("--undo", action="store_true", help="remove what threem wrote and nobody has changed since")
+    sub.add_argument("--redo", action="store_true", help="write again what threem wrote and nobody has changed since")
     sub.add_argument("-s", "--style", metavar="NAME", help="of the description (default: factual)")
     sub.add_argument("--voice", metavar="TEXT", help="of the description, in words")
     _notes(sub.add_argument)

@@ -17,12 +17,13 @@ SHARED = ("model", "endpoint", "note", "notes", "note_from", "language", "encodi
 
 
 def tag(args: Namespace) -> Sequence[str]:
-    options = picked(args, *SHARED, "style", "voice", "embed", "naming", "dry_run", "overwrite")
+    options = picked(args, *SHARED, "style", "voice", "embed", "naming", "dry_run", "overwrite", "undo", "redo")
     result = threem.tag(args.paths, on_tagged=_show, **options)
+    done = "Untagged" if args.undo else "Tagged"
     if args.dry_run:
-        log.info("Nothing was written. Without --dry-run, %d photos would be tagged.", len(result.tagged))
+        log.info("Nothing was written. Without --dry-run, %d photos would be %s.", len(result.tagged), done.lower())
     else:
-        log.info("Tagged %d photos.", len(result.tagged))
+        log.info("%s %d photos.", done, len(result.tagged))
     if result.skipped:
         log.warning("Skipped %d photos.", len(result.skipped))
     return result.skipped
@@ -34,13 +35,18 @@ def _show(photo: Tagged) -> None:
 
 
 def alt(args: Namespace) -> Sequence[str]:
-    result = threem.alt(args.paths, **picked(args, *SHARED, "root", "write", "max_chars"))
-    shown = "".join(f"{printable(line)}\n" for line in result.diff.expandtabs().splitlines())
-    emit(shown if sys.stdout.isatty() else result.diff)
+    result = threem.alt(args.paths, on_diff=_show_diff, **picked(args, *SHARED, "root", "write", "max_chars"))
     if args.write:
         log.info("Filled in %d images.", result.filled)
     elif result.filled:
         log.info("%d images would be filled in. --write does it.", result.filled)
-    elif not result.skipped:
+    if result.skipped:
+        log.warning("%d images or pages are left for you.", len(result.skipped))
+    elif not result.filled:
         log.info("No image lacks alt text.")
     return result.skipped
+
+
+def _show_diff(diff: str) -> None:
+    shown = "".join(f"{printable(line)}\n" for line in diff.expandtabs().splitlines())
+    emit(shown if sys.stdout.isatty() else diff)

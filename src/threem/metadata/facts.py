@@ -5,23 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from threem.errors import MetadataError
-from threem.metadata import xmp
-from threem.metadata.embedded import older_values, open_metadata
-from threem.metadata.sidecars import SidecarNames, read_packet
+from threem.metadata.inside import Inside
+from threem.metadata.sidecars import SidecarNames, read_sidecar
+from threem.metadata.xmp import Packet
 
 MONTHS = "January February March April May June July August September October November December"
-PLACE_KEYS = {  # XMP's, and IPTC's for the same thing, from the smallest place to the largest
-    "Xmp.iptc.Location": "Iptc.Application2.SubLocation",
-    "Xmp.photoshop.City": "Iptc.Application2.City",
-    "Xmp.photoshop.State": "Iptc.Application2.ProvinceState",
-    "Xmp.photoshop.Country": "Iptc.Application2.CountryName",
-}
-DATE_KEYS = (
-    "Xmp.exif.DateTimeOriginal",
-    "Xmp.photoshop.DateCreated",
-    "Exif.Photo.DateTimeOriginal",
-    "Xmp.xmp.CreateDate",
-)
+PLACE_KEYS = ("Iptc4xmpCore:Location", "photoshop:City", "photoshop:State", "photoshop:Country")  # the smallest first
+EXIF_DATE = "Exif.Photo.DateTimeOriginal"
+DATE_KEYS = ("exif:DateTimeOriginal", "photoshop:DateCreated", EXIF_DATE, "xmp:CreateDate")
 
 
 class PhotoFacts:
@@ -32,7 +23,7 @@ class PhotoFacts:
     def __call__(self, photo: str) -> list[str]:
         """A place is one that is named. GPS coordinates are not looked up."""
         found = self._read(Path(photo))
-        places = [found.get(key) or found.get(older) for key, older in PLACE_KEYS.items()]
+        places = [found.get(key) for key in PLACE_KEYS]
         facts = {
             "place": list(dict.fromkeys(filter(None, places)))[:2],
             "date": [date for key in DATE_KEYS if (date := _in_words(found.get(key, "")))][:1],
@@ -42,15 +33,15 @@ class PhotoFacts:
     def _read(self, photo: Path) -> dict[str, str]:
         """A sidecar's value comes before the photo's. What cannot be read gives no facts."""
         found: dict[str, list[str]] = {}
-        keys = [*PLACE_KEYS, *PLACE_KEYS.values(), *DATE_KEYS]
+        packets = []
         with suppress(MetadataError, OSError):
-            image = open_metadata(photo)
-            blocks = {"Xmp": image.xmpData(), "Iptc": image.iptcData(), "Exif": image.exifData()}
-            found = {key: older_values(blocks[key.partition(".")[0]], key) for key in keys}
+            inside = Inside(photo)
+            found[EXIF_DATE] = inside.older(EXIF_DATE)
+            packets.append(inside.as_packet())
         with suppress(MetadataError, OSError):
-            for sidecar in self._sidecars.existing(photo):
-                data = xmp.parse(read_packet(sidecar))
-                found |= {key: own for key in keys if (own := xmp.values(data, key))}
+            packets += [Packet(read_sidecar(sidecar)) for sidecar in self._sidecars.existing(photo)]
+        for packet in packets:
+            found |= {key: own for key in (*PLACE_KEYS, *DATE_KEYS) if key != EXIF_DATE and (own := packet.values(key))}
         return {key: " ".join(own[0].replace("\0", " ").split()) for key, own in found.items() if own}
 
 

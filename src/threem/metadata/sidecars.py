@@ -1,12 +1,10 @@
-"""XMP sidecars: which ones belong to a photo, and reading and writing them."""
+"""Which XMP sidecars belong to a photo, and reading one."""
 
 import os
 from collections import defaultdict
 from pathlib import Path
 
 from threem.errors import MetadataError
-from threem.files import editing, write_file
-from threem.metadata import xmp
 from threem.photos.finding import BESIDE_RAW
 from threem.photos.names import is_photo_name
 from threem.photos.raw import is_raw_name
@@ -28,8 +26,11 @@ class SidecarNames:
         return [photo.with_name(name) for name in names if name.lower().endswith(".xmp")]
 
     def to_write(self, photo: Path) -> list[Path]:
-        by_stem = self._naming == "stem" and self._owns_stem(photo)
-        return self.existing(photo) or [photo.with_name(f"{photo.stem if by_stem else photo.name}.xmp")]
+        """Those that exist, and a new one if there is none or if none has the short name that was asked for."""
+        existing = self.existing(photo)
+        if self._naming == "stem" and self._owns_stem(photo) and all(one.stem != photo.stem for one in existing):
+            return [*existing, photo.with_name(f"{photo.stem}.xmp")]
+        return existing or [photo.with_name(f"{photo.name}.xmp")]
 
     def _owns_stem(self, photo: Path) -> bool:
         """Of `a.jpg` and `a.png`, neither owns `a.xmp`. A RAW file does, and so does the JPEG of the same shot."""
@@ -46,37 +47,10 @@ class SidecarNames:
         return self._folders[folder]
 
 
-def read_packet(sidecar: Path) -> str:
+def read_sidecar(sidecar: Path) -> bytes:
     """Empty, if there is no such file."""
     if not os.path.lexists(sidecar):
-        return ""
+        return b""
     if not sidecar.is_file() or sidecar.stat().st_size > MAX_BYTES:
         raise MetadataError(f"it is not a file of at most {MAX_BYTES >> 20} MB")
-    try:
-        return sidecar.read_bytes().decode()
-    except UnicodeDecodeError:
-        raise MetadataError("it is not UTF-8, as an XMP sidecar must be") from None
-
-
-def write_packet(sidecar: Path, packet: str) -> None:
-    if not sidecar.exists():
-        write_file(sidecar, packet)
-        return
-    with editing(sidecar) as scratch:
-        scratch.write_bytes(packet.encode())
-
-
-class Sidecar:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    def is_tagged(self) -> bool:
-        return xmp.NAMESPACE in read_packet(self.path)
-
-    def read(self) -> xmp.Tags:
-        return xmp.tags_in(xmp.parse(read_packet(self.path)))
-
-    def merge(self, tags: xmp.Tags, overwrite: bool, dry_run: bool) -> None:
-        packet = xmp.merged(read_packet(self.path), tags, overwrite)
-        if not dry_run:
-            write_packet(self.path, packet)
+    return sidecar.read_bytes()

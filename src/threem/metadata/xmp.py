@@ -1,154 +1,211 @@
-"""An XMP packet: what it says, and the same packet with captions merged in."""
+"""An XMP packet, edited as XML, so that whatever is not touched stays as its writer left it."""
 
+import copy
+import hashlib
 import re
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
-from xml.etree import ElementTree
+from collections.abc import Iterable, Iterator
 
-import exiv2
+from lxml import etree
 
 from threem.errors import MetadataError
 
-NAMESPACE = "urn:threem:xmp:1/"  # a packet that has it was tagged by threem
-TEXT_KEYS = {"title": "Xmp.dc.title", "description": "Xmp.dc.description", "alt": "Xmp.iptc.AltTextAccessibility"}
-SUBJECT = "Xmp.dc.subject"
-TAGS_LIST = "Xmp.digiKam.TagsList"  # Immich reads this, and never dc:subject
-HIERARCHY = "Xmp.lr.hierarchicalSubject"
-_STRUCTURE = ("{http://www.w3.org/1999/02/22-rdf-syntax-ns#}", "{adobe:ns:meta/}", "{http://www.w3.org/XML/1998/")
-_ABOUT = re.compile(r"""<rdf:Description[^>]*?\s(?:rdf:)?about=("[^"<]+"|'[^'<]+')""")
-# What cameras put where a description belongs.
-_BOILERPLATE = re.compile(
-    r"(OLYMPUS|MINOLTA|KONICA MINOLTA|SANYO) DIGITAL CAMERA|SONY DSC|SAMSUNG (CSC|CAMERA PICTURES)"
-    r"|DCIM[\\/]\d{3}\w+([\\/]\S+)?|Exif_JPEG_\w+|dav|cof"
-)
+NAMESPACES = {
+    "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
+    "dc": "http://purl.org/dc/elements/1.1/",
+    "xmp": "http://ns.adobe.com/xap/1.0/",
+    "xmpNote": "http://ns.adobe.com/xmp/note/",
+    "tiff": "http://ns.adobe.com/tiff/1.0/",
+    "exif": "http://ns.adobe.com/exif/1.0/",
+    "photoshop": "http://ns.adobe.com/photoshop/1.0/",
+    "lr": "http://ns.adobe.com/lightroom/1.0/",
+    "digiKam": "http://www.digikam.org/ns/1.0/",
+    "Iptc4xmpCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
+    "dcterms": "http://purl.org/dc/terms/",
+    "threem": "urn:threem:xmp:1/",
+}
+DEFAULT_LANGUAGE = "x-default"
+# The properties that threem writes as arrays. Any other is a plain text.
+ARRAYS = {
+    **dict.fromkeys(("dc:title", "dc:description", "dc:rights", "tiff:ImageDescription", "exif:UserComment"), "Alt"),
+    "Iptc4xmpCore:AltTextAccessibility": "Alt",
+    **dict.fromkeys(("dc:subject", "lr:hierarchicalSubject", "photoshop:SupplementalCategories"), "Bag"),
+    **dict.fromkeys(("dc:creator", "digiKam:TagsList"), "Seq"),
+}
+EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
+<x:xmpmeta xmlns:x="adobe:ns:meta/">
+ <rdf:RDF xmlns:rdf="{NAMESPACES["rdf"]}">
+ </rdf:RDF>
+</x:xmpmeta>
+<?xpacket end="w"?>""".encode()
 
-exiv2.LogMsg.setLevel(exiv2.LogMsg.Level.mute)
-exiv2.XmpProperties.registerNs(NAMESPACE, "threem")
+_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_OPENING = re.compile(rb"(\xef\xbb\xbf)?(<\?xml\s.*?\?>\s*)?", re.S)
 
-
-@dataclass(frozen=True)
-class Tags:
-    texts: dict[str, str] = field(default_factory=dict)  # by the names of TEXT_KEYS; none is empty
-    keywords: tuple[str, ...] = ()
-    tag_paths: tuple[str, ...] = ()  # nested keywords, such as Places/Italy
-
-    def over(self, other: "Tags") -> "Tags":
-        """Its own texts, the other's where it has none, and the keywords of both."""
-        keywords = _joined(self.keywords, other.keywords)
-        return Tags(other.texts | self.texts, keywords, _joined(self.tag_paths, other.tag_paths))
-
-
-def parse(packet: str) -> Any:
-    """As Exiv2's `XmpData`. Not through its sidecar class, which rewrites dates by way of Exif."""
-    if "<!DOCTYPE" in packet:
-        raise MetadataError("it declares a DOCTYPE, which XMP does not allow")
-    holder = exiv2.ImageFactory.create(exiv2.ImageType.png)
-    try:
-        holder.setXmpPacket(packet.strip("\ufeff\0 \t\r\n"))
-    except (exiv2.Exiv2Error, TypeError) as error:
-        raise MetadataError("it is not valid XMP") from error
-    return holder.xmpData()
+Element = etree._Element
 
 
-def tags_in(data: Any) -> Tags:
-    texts = {name: text for name, key in TEXT_KEYS.items() if (text := written_text(values(data, key)))}
-    hierarchy = [path.replace("|", "/") for path in values(data, HIERARCHY)]
-    keywords = tuple(values(data, SUBJECT))
-    return Tags(texts, keywords, tuple(values(data, TAGS_LIST) or hierarchy or keywords))
+def qualified(key: str) -> str:
+    """`dc:title` as lxml names it, which is by its namespace and whatever its prefix."""
+    prefix, _, name = key.partition(":")
+    return f"{{{NAMESPACES[prefix]}}}{name}"
 
 
-def values(data: Any, key: str) -> list[str]:
-    """Of a text, an array, or every language of a language alternative."""
-    found = [datum.value() for datum in data if datum.key() == key]
-    if found and isinstance(found[0], exiv2.LangAltValue):
-        return list(dict(found[0]).values())
-    if found and isinstance(found[0], exiv2.XmpArrayValue):
-        return list(found[0])
-    return [value.toString() for value in found]
+class Packet:
+    """A property is named as in `dc:title`. It may be an attribute or an element, of any top-level description."""
+
+    def __init__(self, content: bytes = b"") -> None:
+        content = content.strip(b"\0 \t\r\n")
+        opening = _OPENING.match(content)
+        assert opening, "all of it is optional"
+        self._opening = opening[0]
+        if b"<!DOCTYPE" in content:
+            raise MetadataError("it declares a DOCTYPE, which XMP does not allow")
+        try:
+            root = etree.fromstring(content[opening.end() :] or EMPTY, etree.XMLParser(resolve_entities=False))
+        except etree.XMLSyntaxError as error:
+            raise MetadataError("it is not valid XMP in UTF-8") from error
+        rdf = next(root.iter(qualified("rdf:RDF")), None)
+        if rdf is None:
+            raise MetadataError("it is not XMP")
+        self._rdf = rdf
+
+    def __bytes__(self) -> bytes:
+        return self._opening + etree.tostring(self._rdf.getroottree(), encoding="unicode").encode() + b"\n"
+
+    def has(self, key: str) -> bool:
+        return qualified(key) in self.properties()
+
+    def properties(self) -> set[str]:
+        """As `qualified` names them."""
+        names = {
+            str(name)
+            for one in self._rdf.iterchildren("*")
+            for name in (*one.attrib, *(x.tag for x in one.iterchildren("*")))
+        }
+        return {name for name in names if name.startswith("{") and name not in (qualified("rdf:about"), _LANGUAGE)}
+
+    def values(self, key: str) -> list[str]:
+        """Of a text, an array, or every language of a language alternative."""
+        return [text for _, text in self._items(key) if text]
+
+    def languages(self, key: str) -> dict[str, str]:
+        return dict(reversed(list(self._items(key))))
+
+    def set_language(self, key: str, language: str, text: str | None) -> None:
+        """None removes it. The other languages stay."""
+        array = self._array(key)
+        for item in [one for one in array.iterchildren("*") if one.get(_LANGUAGE, DEFAULT_LANGUAGE) == language]:
+            array.remove(item)
+        if text is not None:
+            item = etree.SubElement(array, qualified("rdf:li"), {_LANGUAGE: language})
+            item.text = xml_text(text)
+            if language == DEFAULT_LANGUAGE:  # which XMP wants first
+                array.insert(0, item)
+        if not len(array):
+            self.remove(key)
+
+    def add(self, key: str, values: Iterable[str]) -> None:
+        """Append to an array, or else set the property to the first value."""
+        for value in values:
+            if ARRAYS.get(key) == "Alt":
+                return self.set_language(key, DEFAULT_LANGUAGE, value)
+            if key not in ARRAYS:
+                self.remove(key)
+                self._new(key).text = xml_text(value)
+                return None
+            etree.SubElement(self._array(key), qualified("rdf:li")).text = xml_text(value)
+        return None
+
+    def discard(self, key: str, values: Iterable[str]) -> None:
+        """From an array, which goes too if that empties it."""
+        if unwanted := set(values) & set(self.values(key)):
+            array = self._array(key)
+            for item in [one for one in array.iterchildren("*") if _text_of(one) in unwanted]:
+                array.remove(item)
+            if not len(array):
+                self.remove(key)
+
+    def remove(self, key: str) -> None:
+        for description in self._rdf.iterchildren("*"):
+            description.attrib.pop(qualified(key), None)
+            for element in description.findall(qualified(key)):
+                description.remove(element)
+
+    def fill_from(self, other: "Packet", namespaces: Iterable[str] | None = None) -> None:
+        """Copy each property that it lacks, whole. With `namespaces`, only those under these prefixes."""
+        starts = ("{",) if namespaces is None else tuple(qualified(f"{prefix}:") for prefix in namespaces)
+        wanted = {name for name in other.properties() - self.properties() if name.startswith(starts)}
+        for description in other._rdf.iterchildren("*"):
+            twin = etree.Element(
+                qualified("rdf:Description"), {qualified("rdf:about"): self._about()}, description.nsmap
+            )
+            twin.attrib.update({name: value for name, value in description.items() if name in wanted})
+            twin.extend(copy.deepcopy(one) for one in description.iterchildren("*") if one.tag in wanted)
+            if len(twin) or len(twin.attrib) > 1:
+                self._rdf.append(twin)
+
+    def digest(self) -> str:
+        """Of every value with its property's name, however the XML is laid out."""
+        leaves = []
+        for element in self._rdf.iter("*"):
+            name = next((one.tag for one in (element, *element.iterancestors()) if not _is_rdf(one.tag)), "")
+            leaves += [(str(name), text) for text in [(element.text or "").strip()] if text]
+            leaves += [(key, value) for key, value in element.items() if not _is_rdf(key) and key != _LANGUAGE]
+        return hashlib.sha256(repr(sorted(leaves)).encode()).hexdigest()[:16]
+
+    def _items(self, key: str) -> Iterator[tuple[str, str]]:
+        """Each value, with its language."""
+        for description in self._rdf.iterchildren("*"):
+            if (text := description.get(qualified(key))) is not None:
+                yield DEFAULT_LANGUAGE, text.strip()
+            for element in description.findall(qualified(key)):
+                array = _array_in(element)
+                for item in [element] if array is None else array.iterchildren("*"):
+                    yield item.get(_LANGUAGE, DEFAULT_LANGUAGE), _text_of(item)
+
+    def _array(self, key: str) -> Element:
+        """A property that some program wrote as a plain text becomes an array of that text."""
+        for description in self._rdf.iterchildren("*"):
+            for element in description.findall(qualified(key)):
+                if (array := _array_in(element)) is not None:
+                    return array
+        before = [(language, text) for language, text in self._items(key) if text]
+        self.remove(key)
+        array = etree.SubElement(self._new(key), qualified(f"rdf:{ARRAYS[key]}"))
+        for language, text in before:
+            etree.SubElement(
+                array, qualified("rdf:li"), {_LANGUAGE: language} if ARRAYS[key] == "Alt" else {}
+            ).text = text
+        return array
+
+    def _new(self, key: str) -> Element:
+        description = next(self._rdf.iterchildren("*"), None)
+        if description is None:
+            description = etree.SubElement(self._rdf, qualified("rdf:Description"), {qualified("rdf:about"): ""})
+        prefix = key.partition(":")[0]
+        element = etree.SubElement(description, qualified(key), nsmap={prefix: NAMESPACES[prefix]})
+        element.tail = "\n"
+        return element
+
+    def _about(self) -> str:
+        """XMP wants the same in every description."""
+        return next((one.get(qualified("rdf:about"), "") for one in self._rdf.iterchildren("*")), "")
 
 
-def written_text(candidates: Iterable[str]) -> str:
-    """The first that a person wrote."""
-    texts = (text.strip("\0 \t\r\n") for text in candidates)
-    return next((text for text in texts if text and not _BOILERPLATE.fullmatch(text)), "")
+def xml_text(text: str) -> str:
+    """As it will be read back: XML cannot hold most control characters."""
+    return _NOT_XML.sub(" ", text).strip()
 
 
-def split_keywords(text: str) -> tuple[str, ...]:
-    """From a list with commas. A / or a | would nest one keyword in another."""
-    return tuple(filter(None, (re.sub(r"\s*[/|]\s*", " ", keyword).strip() for keyword in text.split(","))))
+def _is_rdf(name: object) -> bool:
+    return str(name).startswith((qualified("rdf:"), "{adobe:ns:meta/}"))
 
 
-def merged(packet: str, new: Tags, overwrite: bool) -> str:
-    """It raises rather than lose anything that the packet holds."""
-    data = parse(packet)
-    old = tags_in(data)
-    replaced: list[str] = []
-    for name, text in new.texts.items():
-        if overwrite or name not in old.texts:
-            replaced += _set_text(data, TEXT_KEYS[name], text)
-    both = old.over(new)
-    _add(data, SUBJECT, both.keywords, exiv2.TypeId.xmpBag)
-    _add(data, TAGS_LIST, both.tag_paths, exiv2.TypeId.xmpSeq)
-    if values(data, HIERARCHY):  # where it exists, darktable and Lightroom go by it
-        added = [path.replace("/", "|") for path in both.tag_paths if path not in old.tag_paths]
-        _add(data, HIERARCHY, added, exiv2.TypeId.xmpBag)
-    data["Xmp.threem.Tagged"] = "True"
-    flags = exiv2.XmpParser.XmpFormatFlags.useCompactFormat
-    failed, result = exiv2.XmpParser.encode(data, flags, 1)
-    if failed:
-        raise MetadataError("Exiv2 cannot write its XMP back")
-    if about := _ABOUT.search(packet):  # Exiv2 empties it
-        result = result.replace('rdf:about=""', f"rdf:about={about[1]}", 1)
-    if lost := [name for name, value in _leaves(packet) - _leaves(result) if value not in map(str.strip, replaced)]:
-        raise MetadataError(f"writing it back would lose its {lost[0].rpartition('}')[2] or 'structure'}")
-    return str(result)
+def _array_in(element: Element) -> Element | None:
+    return next(element.iterchildren(*(qualified(f"rdf:{kind}") for kind in ("Alt", "Bag", "Seq"))), None)
 
 
-def _set_text(data: Any, key: str, text: str) -> list[str]:
-    """Set the default language and any that repeats it, and give the text that went. Translations stay."""
-    found = [datum.value() for datum in data if datum.key() == key]
-    languages = dict(found[0]) if found and isinstance(found[0], exiv2.LangAltValue) else {}
-    before = [languages.get("x-default", "")] if languages else values(data, key)
-    repeats = {language: text for language, old in languages.items() if old in before}
-    data[key] = exiv2.LangAltValue(languages | repeats | {"x-default": text})
-    return before
-
-
-def _add(data: Any, key: str, items: Iterable[str], kind: Any) -> None:
-    old = values(data, key)
-    if new := _joined(old, items)[len(old) :]:
-        data[key] = exiv2.XmpArrayValue([*old, *new], kind)
-
-
-def _joined(first: Iterable[str], second: Iterable[str]) -> tuple[str, ...]:
-    """All of the first, and what the second adds in any letter case."""
-    joined = list(first)
-    for item in second:
-        if item.casefold() not in map(str.casefold, joined):
-            joined.append(item)
-    return tuple(joined)
-
-
-def _leaves(packet: str) -> Counter[tuple[str, str]]:
-    """Every value with its property's name, by a parser other than Exiv2's. Attributes and elements count alike."""
-    leaves = Counter[tuple[str, str]]()
-    if not (text := packet.strip("\ufeff\0 \t\r\n")):
-        return leaves
-    try:
-        stack = [(ElementTree.fromstring(text), "")]
-    except ElementTree.ParseError as error:
-        raise MetadataError("it is not valid XMP") from error
-    while stack:
-        element, name = stack.pop()
-        name = name if element.tag.startswith(_STRUCTURE) else element.tag
-        found = [(name, element.text or "")]
-        for key, value in element.attrib.items():
-            if key.endswith(("#}resource", "#}value", "#}nodeID")):
-                found.append((name, value))
-            elif key.startswith("{") and not key.startswith(_STRUCTURE):
-                found.append((key, value))
-        leaves.update((key, value.strip()) for key, value in found if value.strip())
-        stack += [(child, name) for child in element]
-    return leaves
+def _text_of(item: Element) -> str:
+    """A value that has qualifiers is under `rdf:value`."""
+    return (item.findtext(f".//{qualified('rdf:value')}") or item.text or "").strip()

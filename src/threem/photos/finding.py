@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,16 +17,16 @@ log = logging.getLogger(__name__)
 BESIDE_RAW = (".jpg", ".jpeg", ".heic", ".heif")  # what a camera saves of the same shot
 
 
-def find_photos(paths: Iterable[StrPath] | StrPath) -> dict[str, list[str]]:
+def find_photos(paths: Iterable[StrPath] | StrPath, enters: Callable[[Path], bool] = bool) -> dict[str, list[str]]:
     """Each photo to caption, with the RAW files of the same shot. It logs what it passed over."""
     names = existing_paths(paths)
-    photos = photos_among(names)
+    photos = photos_among(names, enters)
     if not photos:
         raise PhotoError(f"There are no photos in {first_few(names)}.")
     return photos
 
 
-def photos_among(names: Iterable[str]) -> dict[str, list[str]]:
+def photos_among(names: Iterable[str], enters: Callable[[Path], bool] = bool) -> dict[str, list[str]]:
     """`find_photos`, where none is no error."""
     reads_raw = find_spec("rawpy") is not None
     files = []
@@ -35,7 +35,7 @@ def photos_among(names: Iterable[str]) -> dict[str, list[str]]:
         if not os.path.isdir(name):
             files.append(name)
             continue
-        for path in files_under(Path(name)):
+        for path in files_under(Path(name), enters):
             if is_photo_name(path.name) or (reads_raw and is_raw_name(path)):
                 files.append(str(path))
             elif path.suffix.lower() != ".xmp":

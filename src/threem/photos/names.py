@@ -9,12 +9,19 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
 )
 PHOTO_NAME = rf"(?i:\w\.(?:{'|'.join(sorted(suffix[1:] for suffix in SUFFIXES))})\b)"  # a pattern: the end of one
+# Folders that a program keeps as one document, and that it alone may change.
+PACKAGE = re.compile(
+    r".+\.(photos?library|(migrated)?(ap|photo|aperture)library|lrlibrary|lrdata|lrcat-data|cocatalog|fcpbundle"
+    r"|imovielibrary|photoslibrarybackup)|iPhoto Library|Photo Booth Library|iPod Photo Cache",
+    re.IGNORECASE,
+)
 # Folders of thumbnails, snapshots and deleted files, besides the hidden ones.
 LITTER = re.compile(
     r"\..*|__MACOSX|@eaDir|[#@$]recycle(\.bin)?|RECYCLER|#snapshot|@Recently-Snapshot"
-    r"|System Volume Information|.*\.lrdata",
+    r"|System Volume Information|CaptureOne|DxO PhotoLab Cache|Generated Images\.bundle|lost\+found",
     re.IGNORECASE,
 )
+CACHE_MARKS = {"CACHEDIR.TAG", ".ppstorage", ".immich"}  # of any program's cache, PhotoPrism's storage and Immich's
 
 
 def is_photo_name(name: str) -> bool:
@@ -29,8 +36,20 @@ def files_under(folder: Path, enters: Callable[[Path], bool] = bool) -> Iterator
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not LITTER.fullmatch(name) and enters(Path(parent, name)))
+        if len(seen) > 1 and not CACHE_MARKS.isdisjoint(names):
+            folders.clear()
+            continue
+        folders[:] = sorted(
+            name for name in folders if not _is_litter(name, folders, names) and enters(Path(parent, name))
+        )
         yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def _is_litter(folder: str, folders: list[str], files: list[str]) -> bool:
+    """`folders` and `files` lie beside it."""
+    if folder == "Trash":  # of a Capture One session
+        return any(name.endswith(".cosessiondb") for name in (*files, *folders))
+    return bool(LITTER.fullmatch(folder) or PACKAGE.fullmatch(folder))
 
 
 def photos_under(folder: Path) -> Iterator[Path]:

@@ -9,7 +9,11 @@ from threem.extras import require_extra
 from threem.files import StrPath
 from threem.photos.pixels import WORKING_SIDE, as_rgb
 
-RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf"})
+_LIBRAW_READS = """
+3fr ari arq arw bay cap cr2 cr3 crw dcr dcs dng drf erf fff iiq k25 kdc mdc mef mos mrw nef nrw orf ori pef ptx pxn raf
+raw rw2 rwl sr2 srf srw sti x3f
+"""
+RAW_SUFFIXES = frozenset(f".{suffix}" for suffix in _LIBRAW_READS.split())
 MIN_PREVIEW_SIDE = 480
 EXIF_ORIENTATIONS = {3: 3, 5: 8, 6: 6}  # by LibRaw's `flip`
 

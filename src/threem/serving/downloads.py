@@ -92,14 +92,19 @@ def _safe_path(name: str) -> PurePosixPath:
 
 def _packet(captions: dict[str, str]) -> str:
     """The description is the first style that is no other field's, or else the factual one."""
-    require_extra("library", "XMP", "exiv2")
-    from threem.metadata.xmp import Tags, merged, split_keywords
+    require_extra("library", "XMP", "lxml")
+    from threem.metadata.tags import MARK, RECORD, write_values
+    from threem.metadata.xmp import Packet
 
     described = [text for style, text in captions.items() if style not in ("title", "keywords", FACTUAL)]
     texts = {
         "title": captions.get("title"),
         "description": described[0] if described else captions.get(FACTUAL),
         "alt": captions.get(FACTUAL),
+        "keywords": captions.get("keywords"),
     }
-    keywords = split_keywords(captions.get("keywords", ""))
-    return merged("", Tags({name: text for name, text in texts.items() if text}, keywords, keywords), overwrite=False)
+    packet = Packet()
+    write_values(packet, {name: text for name, text in texts.items() if text})
+    packet.remove(RECORD)  # the user may have chosen or typed these, so `tag --undo` and `--redo` must leave them
+    packet.remove(MARK)
+    return bytes(packet).decode()

@@ -1,29 +1,25 @@
 """`threem alt`: alt text for the images of a site that have none."""
 
-import logging
-import os
-import re
-import unicodedata
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
+from typing import TYPE_CHECKING, Any
 
 from threem import progress
 from threem.asking import RequestTemplate
-from threem.captioner import stream_captions
+from threem.batching import batches
 from threem.data.notes import notes_for
-from threem.errors import ConfigError, DataError, PhotoError, first_few
+from threem.errors import ConfigError, PhotoError
 from threem.extras import require_extra
 from threem.files import StrPath, editing
-from threem.outputs.documents import HTML, MARKDOWN, BareImage, Document
-from threem.photos.finding import existing_paths, report_passed_over
-from threem.photos.names import files_under, is_photo_name
+from threem.photos.finding import existing_paths
 from threem.text.styles import FACTUAL
+from threem.writers.base import Writer
 from threem.writers.sources import find_source
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from threem.sites.survey import PageWork, Subject, Survey
 
 ALT_CHARS = 125
 
@@ -50,142 +46,105 @@ def alt(
     max_chars: int | None = None,
     device: str = "auto",
     precision: str = "auto",
+    on_diff: Callable[[str], object] | None = None,
 ) -> AltResult:
-    """Describe the images without alt text in Markdown and HTML files or folders. Only `write` changes a file."""
-    require_extra("site", "alt", "markdown_it")
+    """Describe the images without alt text in Markdown and HTML files or folders. Only `write` changes a file.
+
+    `on_diff` gets each page's diff as soon as there is one, so it has them even if the run then fails.
+    """
+    require_extra("site", "alt", "markdown_it", "markdown", "pymdownx", "lxml", "yaml", "babel", "py3langid")
+    from threem.sites.survey import Survey
+
     source = find_source(model, endpoint)
     if FACTUAL not in source.capabilities.styles:
         raise ConfigError("This model has no factual style for alt text. everyday has: use -m everyday.")
-    site = _Site([Path(name) for name in existing_paths(paths)], root)
-    pages = site.pages()
-    photos = list(dict.fromkeys(photo for images in pages.values() for photo in images.values()))
+    if language is not None:
+        source.capabilities.require("language")
+    named = [Path(name) for name in existing_paths(paths)]
+    multilingual = "language" in source.capabilities.abilities
+    survey = Survey(named, None if root is None else Path(root), encoding, language, multilingual)
+    filler = _Filler(survey, write, on_diff)
     template = RequestTemplate.checked(
         source.capabilities,
         FACTUAL,
         note=note,
-        notes=notes_for(notes, photos, encoding),
+        notes=notes_for(notes, list(dict.fromkeys(subject.photo for subject in filler.subjects)), encoding),
         note_from=note_from,
         language=language,
         max_chars=ALT_CHARS if max_chars is None else max_chars,
     )
-    alts: dict[str, str] = {}
-    diffs = []
-    filled = 0
-
-    def finish_pages(done: set[str]) -> None:
-        """As soon as all of a page's photos are done, so that an interrupted --write keeps its work."""
-        nonlocal filled
-        for page in [page for page, images in pages.items() if done.issuperset(images.values())]:
-            own = {image: alts[photo] for image, photo in pages.pop(page).items() if photo in alts}
-            new = page.filled(own)
-            if own and (not write or site.save(page, new)):
-                diffs.append(page.diff(new))
-                filled += len(own)
-
-    if photos:
-        writer = source.load(device, precision)
-        stream = stream_captions(writer, photos, template.requests_for, writer.decoding(n=1), site.skip_photo)
-        for [caption] in stream:
-            if caption.finished:
-                alts[str(caption.image)] = caption.text
-            else:
-                site.skipped.append(f"{caption.image}: no whole caption fits.")
-            finish_pages(set(photos[: caption.index + 1]))
-            progress.report("Describing", caption.index + 1, len(photos))
-        finish_pages(set(photos))
-    return AltResult("".join(diffs), filled, tuple(site.skipped))
-
-
-class _Site:
-    """Nothing is read outside the given folders, the given files' own folders, and the root."""
-
-    def __init__(self, paths: list[Path], root: StrPath | None) -> None:
-        if root is not None and not Path(root).is_dir():
-            raise ConfigError(f"--root: {root} is not a folder.")
-        self._paths = paths
-        self._root = None if root is None else Path(root)
-        folders = [path if path.is_dir() else path.parent for path in paths] + ([self._root] if self._root else [])
-        self._allowed = [folder.resolve() for folder in folders]
-        self.skipped: list[str] = []
-
-    def pages(self) -> dict[Document, dict[BareImage, str]]:
-        """Each page that has work, and the photo of each of its bare images."""
-        pages = {}
-        for file in self._files():
-            try:
-                page = Document(file)
-            except (DataError, OSError) as error:
-                self._skip(str(error))
-                continue
-            photos = {image: photo for image in page.bare_images() if (photo := self._photo(page, image))}
-            if photos:
-                pages[page] = photos
-        return pages
-
-    def save(self, page: Document, text: str) -> bool:
-        if page.path.read_bytes() != page.content:
-            self._skip(f"{page.path} was edited meanwhile.")
-            return False
+    if filler.subjects:
         try:
-            with editing(page.path) as scratch:
-                scratch.write_bytes(text.encode(errors="surrogateescape"))
-        except PermissionError:
-            self._skip(f"{page.path} is read-only.")
+            filler.describe(source.load(device, precision), template)
+        finally:  # whatever ends the run, the descriptions that were made are kept
+            filler.finish_all()
+    return AltResult("".join(filler.diffs), filler.filled, tuple(survey.skipped))
+
+
+class _Filler:
+    """It finishes a page as soon as all of its photos are described."""
+
+    def __init__(self, survey: "Survey", write: bool, on_diff: Callable[[str], object] | None) -> None:
+        self._survey = survey
+        self._write = write
+        self._on_diff = on_diff
+        pages = survey.pages()
+        self.subjects = list(dict.fromkeys(subject for work in pages for subject in work.images.values()))
+        positions = {subject: at for at, subject in enumerate(self.subjects)}
+        self._waiting: defaultdict[int, list[PageWork]] = defaultdict(list)  # by the position of their last subject
+        for work in pages:
+            self._waiting[max(positions[subject] for subject in work.images.values())].append(work)
+        self._alts: dict[Subject, str] = {}
+        self._obstacles: dict[Subject, str] = {}
+        self.diffs: list[str] = []
+        self.filled = 0
+
+    def describe(self, writer: Writer, template: RequestTemplate) -> None:
+        options = writer.decoding(n=1)
+        for batch in batches(enumerate(self.subjects), writer.batch_size):
+            subjects = [subject for _, subject in batch]
+            requests = [replace(template.requests_for(one.photo)[0], language=one.language) for one in subjects]
+            for subject, result in zip(subjects, writer.write(requests, options), strict=True):
+                if isinstance(result, PhotoError):
+                    self._obstacles[subject] = f"is not described. {result}".rstrip(".")
+                elif result[0].finished:
+                    self._alts[subject] = result[0].text
+                else:
+                    self._obstacles[subject] = "has no whole caption that fits"
+            for position, _ in batch:
+                self._finish(position)
+            progress.report("Describing", batch[-1][0] + 1, len(self.subjects))
+
+    def finish_all(self) -> None:
+        for position in sorted(self._waiting):
+            self._finish(position)
+
+    def _finish(self, position: int) -> None:
+        from threem.sites.spots import insertion
+
+        for work in self._waiting.pop(position, []):
+            insertions = {}
+            for image, subject in work.images.items():
+                if subject in self._alts:
+                    offset, text = insertion(work.page, image.spot, self._alts[subject])
+                    insertions[offset] = text
+                elif subject in self._obstacles:
+                    self._survey.skip(f"{work.where(image)} {self._obstacles[subject]}.")
+            new = work.page.filled(insertions)
+            if insertions and (not self._write or self._save(work.page.path, work.page.content, new)):
+                self.diffs.append(work.page.diff(new))
+                self.filled += len(insertions)
+                if self._on_diff:
+                    self._on_diff(self.diffs[-1])
+
+    def _save(self, path: Path, old: bytes, new: bytes) -> bool:
+        try:
+            if path.read_bytes() != old:
+                self._survey.skip(f"{path} was edited meanwhile.")
+                return False
+            with editing(path) as scratch:
+                scratch.write_bytes(new)
+        except (PermissionError, FileNotFoundError) as error:
+            self._survey.skip(f"{path} cannot be written: {error.strerror}.")
             return False
         return True
-
-    def skip_photo(self, error: PhotoError) -> None:
-        self._skip(str(error))
-
-    def _skip(self, reason: str) -> None:
-        log.warning("%s Skipped.", reason)
-        self.skipped.append(reason)
-
-    def _files(self) -> list[Path]:
-        pages: dict[Path, Path] = {}
-        others = []
-        for path in self._paths:
-            if not path.is_dir() and path.suffix.lower() not in MARKDOWN + HTML:
-                raise DataError(f"{path} is not a Markdown or HTML file, by its extension.")
-            for file in files_under(path, enters=self._enters) if path.is_dir() else [path]:
-                if file.suffix.lower() not in MARKDOWN + HTML:
-                    others.append(file)
-                elif self._inside(file) and file.is_file():
-                    pages.setdefault(file.resolve(), file)
-                else:
-                    self._skip(f"{file} is not a file inside the given folders.")
-        report_passed_over(file for file in others if not is_photo_name(file.name))
-        if not (pages or self.skipped):
-            raise DataError(f"There are no Markdown or HTML files in {first_few(self._paths)}.")
-        return list(pages.values())
-
-    def _enters(self, folder: Path) -> bool:
-        return folder.name != "node_modules" and self._inside(folder)
-
-    def _inside(self, path: Path) -> bool:
-        real = Path(os.path.realpath(path))
-        return any(real.is_relative_to(folder) for folder in self._allowed)
-
-    def _photo(self, page: Document, image: BareImage) -> str | None:
-        found = "is no image in standard Markdown" if image.url is None else self._locate(page.path.parent, image.url)
-        if isinstance(found, Path):
-            return os.path.realpath(found)
-        line = page.text.count("\n", 0, image.offset) + 1
-        self._skip(f"{page.path}:{line}: {unquote(image.url or '![](...)'):.100} {found}.")
-        return None
-
-    def _locate(self, folder: Path, url: str) -> Path | str:
-        """The file, or why there is none."""
-        if re.match(r"[a-z][a-z0-9+.-]*:|[/\\]{2}", url, re.IGNORECASE):
-            return "is remote or inline, and is never fetched"
-        name = unquote(re.split("[?#]", url)[0]).replace("\\", "/")
-        if name.startswith("/"):
-            if self._root is None:
-                return "starts with /, so it needs --root"
-            folder = self._root
-        if "\0" in name:
-            return "is not a file name"
-        forms = [folder / unicodedata.normalize(form, name.lstrip("/")) for form in ("NFC", "NFD")]
-        if not all(map(self._inside, forms)):
-            return "leads outside the given folders and --root"
-        return next((path for path in forms if os.path.isfile(path)), "is missing")
