@@ -12,7 +12,7 @@ from threem.captioner import Captioner
 from threem.features.cache import MemoryCache
 from threem.photos.names import photos_under
 from threem.runtime import Runtime
-from threem.writers.local import load_local, writer_for
+from threem.writers.sources import find_source
 
 
 def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
@@ -26,8 +26,8 @@ def measure(args: Namespace, runtime: Runtime) -> Iterator[Result]:
             seconds = process(*command, env={"THREEM_CACHE": cache}).seconds
             yield Result(work, seconds, "importing PyTorch", floor, ratio=f"{seconds / floor:.1f}x as long")
 
-    model = load_local(args.model, device=str(runtime.device), precision=runtime.precision).model
-    captioner, turns = Captioner(writer_for(model, runtime, MemoryCache().cache)), count()
+    writer = find_source(args.model).load(str(runtime.device), runtime.precision, MemoryCache().cache)
+    captioner, turns = Captioner(writer), count()
 
     def caption() -> None:
         """Bytes after a photo's end make it a new one."""

@@ -9,6 +9,7 @@ from harness import machine
 from threem.runtime import Runtime
 
 NAMES = (
+    "voices",
     "captioning",
     "first_caption",
     "teaching",

@@ -67,7 +67,7 @@ def test_a_model_and_checkpoint_of_format_1_still_open(kind, tmp_path, monkeypat
     # 0.1.0 called such a sentence whole.
     then = [one | {"finished": False} if one["caption"].rstrip(".").endswith(" has") else one for one in then]
     assert [one.as_record() for one in now] == [
-        one | {"logprob": pytest.approx(one["logprob"], abs=2e-3)} for one in then
+        one | {"logprob": pytest.approx(one["logprob"], abs=2e-3), "scene": None} for one in then
     ]
     before = Model.load(Path(kind)).manifest.trained_on.history
     with caplog.at_level("INFO", "threem"):

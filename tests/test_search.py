@@ -117,7 +117,7 @@ def test_draws_that_share_rows_write_what_each_would_alone():
     def drawn(tables, draws):
         return sample(Chain(tables), draws, LEXICON, 0.7, lambda state: state.tables[:, 0, 0], tables.device)
 
-    draws = [Draw(row, seed, 1.0 + row, 4 + row) for row in range(3) for seed in range(12)]
+    draws = [Draw(row, seed, 4 + row) for row in range(3) for seed in range(12)]
     together = drawn(tables, draws)
     assert together == [drawn(tables[draw.row][None], [draw._replace(row=0)])[0] for draw in draws]
     assert 3 < len({one.tokens for one in together}) < len(draws)

@@ -3,10 +3,11 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from threem.album import Album
 from threem.data import DataOptions, read_data
 from threem.data.notes import Notes
 from threem.errors import ConfigError, first_few
@@ -31,6 +32,7 @@ class RequestTemplate:
     language: str
     examples: tuple[str, ...]
     facts: Callable[[str], list[str]] | None  # from a photo's own metadata
+    album: Album = field(default_factory=Album)  # all of its requests share it
 
     @classmethod
     def checked(
@@ -73,7 +75,9 @@ class RequestTemplate:
         for fact in self.facts(name) if self.facts and name else ():
             if fact not in note and fact.isprintable() and len(f"{note}, {fact}") <= NOTE_CHARS:
                 note = f"{note}, {fact}" if note else fact
-        return [Request(photo, voice, note, self.frame, self.language, self.examples) for voice in self.voices]
+        return [
+            Request(photo, voice, note, self.frame, self.language, self.examples, self.album) for voice in self.voices
+        ]
 
 
 def _facts(note_from: Iterable[str] | str) -> Callable[[str], list[str]]:

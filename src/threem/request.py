@@ -1,9 +1,10 @@
 """What can be asked of a model for one caption, and the limits on a user's text."""
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from threem.album import Album
 from threem.errors import ConfigError
 
 NOTE_CHARS = 200
@@ -48,9 +49,10 @@ class Request(Generic[P]):
     frame: Frame = Frame()
     language: str = ""
     examples: tuple[str, ...] = ()  # captions whose voice to follow
+    album: Album | None = field(default=None, compare=False)  # a writer that chooses lines reads it, and adds to it
 
     def about(self, photo: Other) -> "Request[Other]":
-        return Request(photo, self.voice, self.note, self.frame, self.language, self.examples)
+        return Request(photo, self.voice, self.note, self.frame, self.language, self.examples, self.album)
 
 
 def checked_note(note: str, of: str = "") -> str:

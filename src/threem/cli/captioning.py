@@ -65,6 +65,8 @@ def _caption(args: Namespace) -> list[PhotoError]:
         skipped.append(error)
 
     pending = output.pending(photos)
+    if pending:
+        template.album.extend(output.kept_captions())
     progress.report("Captioning", 0, len(pending))
     for captions in stream_captions(writer, pending, template.requests_for, options, skip):
         output.write([one.as_record() for one in captions])

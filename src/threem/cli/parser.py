@@ -219,7 +219,7 @@ def _runtime(parser: Parser) -> None:
 def _decoding(parser: Parser) -> None:
     add = parser.add_argument_group("decoding (each model saves its own defaults)").add_argument
     add("--beam", type=int, metavar="N", help="the width of the search; 1 is greedy")
-    add("--candidates", type=int, metavar="N", help="how many everyday writes, to keep the best; more take longer")
+    add("--candidates", type=int, metavar="N", help="how many everyday writes in a described or taught voice")
     add("--sample", action="store_true", default=None, help="draw captions at random")
     add("--seed", type=int, metavar="N", help="makes --sample repeatable")
     add("--temperature", type=float, metavar="T", help="of --sample; higher is wilder")

@@ -12,8 +12,10 @@ from threem.data.records import SPLITS
 from threem.errors import first_few
 from threem.evaluation.records import LABELS
 from threem.features.cache import cache_size, clear_cache, features_folder
+from threem.lines.library import FOLDER as LIBRARY_FOLDER
 from threem.store.manifest import BUNDLED, Manifest, Provenance
 from threem.text.display import aligned, printable
+from threem.text.styles import FACTUAL
 from threem.writers.sources import find_source
 
 STYLES_SHOWN = 20
@@ -78,7 +80,14 @@ def info(args: Namespace) -> None:
         print(json.dumps(about, indent=1) if args.format == "json" else aligned(list(about.items())))
         return
     if args.format == "json":
-        print(manifest.model_dump_json(indent=1))
+        content = manifest.model_dump(mode="json")
+        known = {style["name"]: style for style in content["styles"]}
+        chosen = manifest.chosen_styles
+        content["styles"] = [
+            (known.get(name) or known[FACTUAL] | {"name": name, "captions": 0}) | {"chosen": name in chosen}
+            for name in manifest.spoken_styles
+        ]
+        print(json.dumps(content, indent=1, ensure_ascii=False))
         return
     print(aligned([["model", str(source.folder)], *_facts(manifest)]))
     if styles := (manifest.scores or {}).get("styles"):
@@ -90,8 +99,10 @@ def info(args: Namespace) -> None:
 def _facts(manifest: Manifest) -> list[list[str]]:
     architecture = manifest.architecture
     facts = [list(row) for row in architecture.describe(manifest.config).items()]
-    styles = first_few(manifest.style_names, 1000)
+    styles = first_few(manifest.spoken_styles, 1000)
     facts.append(["styles", f"{styles}, and any --voice" if architecture.takes_prompts else styles])
+    if manifest.chosen_styles:
+        facts.append(["chosen lines", f"{', '.join(manifest.chosen_styles)}: from {LIBRARY_FOLDER / 'lines'}"])
     if manifest.styles_by_default != manifest.style_names:
         facts.append(["by default", ", ".join(manifest.styles_by_default)])
     facts += [["trained on", _provenance(run)] for run in (*manifest.built_on, manifest.trained_on) if run]
@@ -100,7 +111,7 @@ def _facts(manifest: Manifest) -> list[list[str]]:
     decoding = manifest.config.decoding
     search = f"sampling at temperature {decoding.temperature:g}" if decoding.sample else f"beam {decoding.beam}"
     if decoding.candidates:
-        search += f" for plain styles, and the best of {decoding.candidates} samples for voices"
+        search += f" for plain styles, and the best of {decoding.candidates} samples for a described or taught voice"
     facts.append(["decoding", f"{search}, strength {_strengths(manifest)}"])
     terms = manifest.terms or ("those of its training data, which states none",)
     facts += [["" if index else "terms", text] for index, text in enumerate(terms)]

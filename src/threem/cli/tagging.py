@@ -31,6 +31,7 @@ def tag(args: Namespace) -> Sequence[str]:
 
 def _show(photo: Tagged) -> None:
     rows = [[f"  {name}", text] for name, text in photo.added.items()]
+    rows += [["  scene", photo.scene]] if photo.scene else []
     emit(f"{printable(', '.join(photo.files))}\n{aligned(rows)}\n")
 
 

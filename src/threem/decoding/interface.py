@@ -39,7 +39,6 @@ class Hypothesis:
     tokens: tuple[int, ...]  # without the start and the end
     logprob: float  # the mean over its tokens, the end included
     finished: bool  # False: it ran into the length limit
-    first_logprob: float = 0.0  # of its first token, if it was sampled for best-of-N
     reward: float = 0.0  # what the model's reward head gave it, if it was sampled from a model that has one
 
     @property

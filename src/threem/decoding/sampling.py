@@ -22,7 +22,6 @@ NOISE_SIZE = 2**20
 class Draw(NamedTuple):
     row: int  # of the state that it starts from
     seed: int
-    first_temperature: float  # for its first token
     most_tokens: int
 
 
@@ -45,7 +44,6 @@ def sample(
     never = torch.tensor(token_classes.never, dtype=torch.long)
     written: list[list[int]] = [[] for _ in draws]
     totals = [0.0] * len(draws)
-    firsts = [0.0] * len(draws)
     found: dict[int, Hypothesis] = {}
     live = list(range(len(draws)))
     rows = [draw.row for draw in draws]  # each live draw's
@@ -59,8 +57,7 @@ def sample(
             for at, draw in enumerate(live):
                 forbidden = torch.tensor(list(token_classes.forbid(written[draw])), dtype=torch.long)
                 blocked[at] |= torch.isin(choices[at], forbidden)
-        scores = logprobs.masked_fill(blocked, -math.inf)
-        scores /= temperature if step else torch.tensor([[draw.first_temperature] for draw in draws])
+        scores = logprobs.masked_fill(blocked, -math.inf) / temperature
         scores[scores < scores.amax(1, keepdim=True) + math.log(MIN_P)] = -math.inf
         noise = _gumbel_noise()[(choices + offsets[live, step, None]) % NOISE_SIZE]
         picks = (scores + noise).argmax(1, keepdim=True)
@@ -71,12 +68,10 @@ def sample(
         going = {}
         for draw, row, token, logprob, stuck in zip(live, rows, *(part.tolist() for part in outcomes), strict=True):
             totals[draw] += logprob
-            if step == 0:
-                firsts[draw] = logprob
             if token == token_classes.end or stuck or step == draws[draw].most_tokens:
                 finished = token == token_classes.end and not stuck
                 mean = totals[draw] / (step + 1)
-                found[draw] = Hypothesis(tuple(written[draw]), mean, finished, firsts[draw], rewards[row])
+                found[draw] = Hypothesis(tuple(written[draw]), mean, finished, rewards[row])
             else:
                 written[draw].append(token)
                 going[draw] = branches.setdefault((row, token), len(branches))

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 BATCH = {"cpu": 16, "cuda": 64}  # photos; enough rows to keep the describer's language model busy
 
+Decoded = Mapping[str, Image.Image]  # photos that are decoded already, by their digests
+
 
 class Extractor:
     """Makes the parts that `visual` and `text` ask for. `config` is the given settings, pinned."""
@@ -92,7 +94,7 @@ class Extractor:
         whole = {cache: entry for cache, entry in entries.items() if entry is not None}
         return self._assemble(digest, whole) if len(whole) == len(entries) else None
 
-    def extract(self, photos: Sequence[Photo]) -> list[PhotoFeatures | PhotoError]:
+    def extract(self, photos: Sequence[Photo], decoded: Decoded | None = None) -> list[PhotoFeatures | PhotoError]:
         """One batch. A photo that cannot be read gives its error, and the rest go on."""
         keys: list[str | PhotoError] = []
         entries: dict[str, dict[FeatureCache, Entry]] = {}
@@ -103,7 +105,7 @@ class Extractor:
                 if digest not in entries:
                     known = {cache: entry for cache in self._caches() if (entry := cache.get(digest))}
                     if len(known) < len(self._caches()):
-                        images[digest] = load_photo(photo)
+                        images[digest] = (decoded or {}).get(digest) or load_photo(photo)
                     entries[digest] = known
                 keys.append(digest)
             except PhotoError as error:

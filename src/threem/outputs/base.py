@@ -10,6 +10,9 @@ class Output(Protocol):
     def pending(self, photos: list[str]) -> list[str]:
         """The photos that still need captions."""
 
+    def kept_captions(self) -> list[str]:
+        """After `pending`: the captions that it has already and will keep, in their order. New ones avoid them."""
+
     def write(self, records: Records) -> None: ...
 
     def close(self, empty: bool) -> None:
@@ -24,6 +27,9 @@ class Stream:
 
     def pending(self, photos: list[str]) -> list[str]:
         return photos
+
+    def kept_captions(self) -> list[str]:
+        return []
 
     def write(self, records: Records) -> None:
         self._emit(self._next(records))

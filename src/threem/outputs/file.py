@@ -51,6 +51,9 @@ class File(Stream):
             self._begin()
         return [photo for photo in photos if photo not in done]
 
+    def kept_captions(self) -> list[str]:
+        return [record["caption"] for line in self._kept for record in _entry(line)[1]]
+
     def write(self, records: Records) -> None:
         if not self._begun:
             self._begin()

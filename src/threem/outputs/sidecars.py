@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from threem.errors import InputError, first_few
@@ -21,11 +22,13 @@ class Sidecars:
         self._styles = styles
         self._overwrite = overwrite
         self._stems: Counter[Path] = Counter()
+        self._photos: list[str] = []
         tags = Counter(file_name_part(style).casefold() for style in styles)
         if alike := [style for style in styles if tags[file_name_part(style).casefold()] > 1]:
             raise InputError(f"The sidecars of {first_few(alike)} would have the same name. Ask for one at a time.")
 
     def pending(self, photos: list[str]) -> list[str]:
+        self._photos = photos
         self._stems = Counter(
             path.with_suffix("")
             for folder in {Path(photo).parent for photo in photos}
@@ -40,6 +43,14 @@ class Sidecars:
         for photo in {Path(photo).parent: photo for photo in todo}.values():
             check_writable(self._path(photo, self._styles[0]), overwrite=True)
         return list(todo)
+
+    def kept_captions(self) -> list[str]:
+        captions = []
+        for path in (self._path(photo, style) for photo in self._photos for style in self._styles):
+            if not self._is_free(path):
+                with suppress(OSError):  # it is the user's, and is kept whether or not it can be read
+                    captions += path.read_text(encoding="utf-8", errors="replace").splitlines()
+        return captions
 
     def write(self, records: Records) -> None:
         for style in self._styles:

@@ -29,9 +29,11 @@ class Update:
         self._styles = styles
         self._options = DataOptions(encoding=encoding)
         self._has: defaultdict[str, set[str]] = defaultdict(set)  # by photo, its styles in the file
+        self._captions: list[str] = []
         try:
-            for image, style in self._rows(Source(path, self._options)):
+            for image, style, caption in self._rows(Source(path, self._options)):
                 self._has[_key(image)].add(fold_style(style))
+                self._captions.append(str(caption))
         except (LookupError, TypeError, AttributeError, csv.Error):
             raise InputError(
                 f"--update needs {path} to be {form} as threem writes it, "
@@ -51,6 +53,9 @@ class Update:
         log.info("%d of %d photos are in %s already.", len(photos) - len(todo), len(photos), self._path)
         return todo
 
+    def kept_captions(self) -> list[str]:
+        return self._captions
+
     def write(self, records: Records) -> None:
         """The file is read again each time, since its owner may be editing it."""
         new = [record for record in records if self._lacks(record["image"], record["style"])]
@@ -68,7 +73,8 @@ class Update:
     def _lacks(self, photo: str, style: str) -> bool:
         return fold_style(style) not in self._has.get(_key(photo), ())
 
-    def _rows(self, source: Source) -> Iterator[tuple[str, str]]:
+    def _rows(self, source: Source) -> Iterator[tuple[str, str, object]]:
+        """Each one's image, style and caption."""
         if not source.text.strip():
             return
         if self._form == "text":
@@ -77,16 +83,16 @@ class Update:
                 if not line.startswith(" "):
                     image = line or image
                 elif line.strip():
-                    yield image, re.split(r"\s{2,}", line.strip())[0]
+                    yield image, re.split(r"\s{2,}", line.strip())[0], line
         elif self._form == "csv":
             _, header, rows = _table(source)
             for row in rows:
                 cells = dict(zip(header, (re.sub(r"^'(?=['\s]*[=+\-@])", "", cell) for cell in row), strict=False))
                 if "".join(row).strip():
-                    yield cells["image"], cells["style"]
+                    yield cells["image"], cells["style"], cells.get("caption", "")
         else:
             for record in [source.json] if isinstance(source.json, dict) else source.json:
-                yield record["file_name" if self._form == "coco" else "image"], record["style"]
+                yield record["file_name" if self._form == "coco" else "image"], record["style"], record.get("caption")
 
     def _extended(self, source: Source, records: Records) -> bytes:
         form = FORMATS[self._form]

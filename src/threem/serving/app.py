@@ -18,6 +18,7 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
+from threem.album import Album
 from threem.errors import ConfigError, DownloadError, ModelError, ServerError, SetupError, ThreemError, suggest
 from threem.photos.loading import check_photo
 from threem.request import NOTE_CHARS, Frame, Request, checked_note
@@ -33,7 +34,20 @@ from threem.writers.local.attention import Attention
 from threem.writers.sources import ModelSource
 
 PAGE = Path(__file__).parent / "page"
-FIELDS = ("image", "style", "voice", "note", "max_chars", "model", "strength", "sample", "seed", "n", "explain")
+FIELDS = (
+    "image",
+    "style",
+    "voice",
+    "note",
+    "max_chars",
+    "model",
+    "strength",
+    "sample",
+    "seed",
+    "n",
+    "explain",
+    "avoid",
+)
 MAX_CANDIDATES = 8
 
 
@@ -42,6 +56,7 @@ class Written(BaseModel):
     caption: str
     logprob: float | None
     finished: bool
+    scene: str | None  # whose line was chosen
     attention: Attention | None = None
 
 
@@ -163,6 +178,7 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
         seed: Annotated[int | None, Form(ge=0, lt=2**32)] = None,
         n: Annotated[int, Form(ge=1, le=MAX_CANDIDATES, description="Up to so many captions in each style")] = 1,
         explain: Annotated[bool, Form(description="Add a 3M model's attention")] = False,
+        avoid: Annotated[str, Form(description="The album's captions so far, one a line, the oldest first")] = "",
     ) -> Captions:
         form = await request.form()
         if strange := [key[:100] for key in form if key not in FIELDS]:
@@ -179,7 +195,9 @@ def _api(batcher: Batcher, limits: Limits) -> APIRouter:
             source.capabilities.require("notes")
         photo = await image.read()
         await run_in_threadpool(check_photo, photo, limits.pixels)
-        requests: list[PhotoRequest] = [Request(photo, one, note, Frame(max_chars=max_chars)) for one in names]
+        album = await run_in_threadpool(Album, avoid.splitlines())
+        frame = Frame(max_chars=max_chars)
+        requests: list[PhotoRequest] = [Request(photo, one, note, frame, album=album) for one in names]
         decoding = (("n", n), ("strength", strength), ("sample", sample), ("seed", seed))
         job = Job(name, requests, decoding, explain)
         answer = await _unless_gone(request, asyncio.wrap_future(batcher.submit(job)))

@@ -13,7 +13,7 @@ from threem.errors import ConfigError, DownloadError, ModelError, SetupError, su
 from threem.files import StrPath, write_file
 from threem.models.architectures import Architecture, architecture_of
 from threem.store.voices import saved_voices
-from threem.text.styles import FACTUAL
+from threem.text.styles import FACTUAL, fold_style
 from threem.text.vocabulary import Habit
 from threem.version import __version__
 
@@ -25,6 +25,8 @@ BUNDLED = Path(__file__).parent.parent / "weights"
 BASE = "base"  # the pretrained model with no adapter
 MOST_DEFAULT_STYLES = 8
 DEFAULT_MODEL = "everyday"
+PLAIN_STYLES = (FACTUAL, "detailed", "title", "keywords")  # of `everyday`: these say what is there, in no voice
+LIBRARY_VOICES = ("humorous", "romantic", "cheerful", "dramatic", "poetic", "sarcastic", "promotional")
 
 
 class Style(Record):
@@ -79,6 +81,21 @@ class Manifest(Record):
         return [style.name for style in self.styles]
 
     @property
+    def has_library(self) -> bool:
+        """Whether it is `everyday`, or was taught from it. The library is threem's, so no model holds a copy."""
+        return self.architecture.takes_prompts and set(PLAIN_STYLES) <= set(self.adapters[0].styles)
+
+    @property
+    def chosen_styles(self) -> list[str]:
+        """The styles whose lines are chosen from the library: all of its voices but those that a user taught."""
+        taught = {fold_style(name) for adapter in self.adapters[1:] for name in adapter.styles}
+        return [voice for voice in LIBRARY_VOICES if voice not in taught] if self.has_library else []
+
+    @property
+    def spoken_styles(self) -> list[str]:
+        return list(dict.fromkeys([*self.style_names, *self.chosen_styles]))
+
+    @property
     def neutral(self) -> int:
         """The neutral style's id: that of `factual`, or else one more id, trained on a share of all the captions."""
         names = [name.casefold() for name in self.style_names]
@@ -102,7 +119,7 @@ class Manifest(Record):
         """The default strength of each style that has a neutral one to be pushed away from."""
         neutral = self.neutral
         usual = self.config.decoding.strength
-        return {
+        return dict.fromkeys(self.chosen_styles, 1.0) | {
             style.name: next(value for value in (style.strength, usual, 1.0) if value is not None)
             for at, style in enumerate(self.styles if self.has_neutral else ())
             if at != neutral

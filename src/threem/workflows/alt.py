@@ -102,7 +102,12 @@ class _Filler:
     def describe(self, writer: Writer, template: RequestTemplate) -> None:
         options = writer.decoding(n=1)
         for batch in batches(enumerate(self.subjects), writer.batch_size):
-            subjects = [subject for _, subject in batch]
+            subjects = []
+            for (_, subject), scene in zip(batch, writer.scenes_to_read([one.photo for _, one in batch]), strict=True):
+                if scene:
+                    self._obstacles[subject] = f"looks like {scene}, and needs your own words"
+                else:
+                    subjects.append(subject)
             requests = [replace(template.requests_for(one.photo)[0], language=one.language) for one in subjects]
             for subject, result in zip(subjects, writer.write(requests, options), strict=True):
                 if isinstance(result, PhotoError):

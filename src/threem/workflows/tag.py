@@ -5,7 +5,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -40,6 +40,7 @@ class Tagged:
     added: dict[
         str, str
     ]  # of title, description, alt and keywords, what the model wrote; with `undo`, what was removed
+    scene: str | None = None  # whose line the description is, where it was chosen
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,8 @@ def tag(
     )
     run.plan(found, options)
     if wanted := run.write_known_values():
+        if source.manifest and template.voices[0] in source.manifest.chosen_styles:
+            template.album.extend(run.kept_descriptions())
         run.caption(source.load(device, precision), template, wanted)
     return run.result()
 
@@ -158,6 +161,11 @@ class _Run:
             log.info("%s photos %s.", f"{len(self.finished):,}", state)
         self._report_unembedded()
 
+    def kept_descriptions(self) -> Iterator[str]:
+        for shot in self.finished:
+            with suppress(MetadataError, OSError):
+                yield shot.description()
+
     def undo(self) -> None:
         for photo, shot in self.pending.items():
             with self._skipping(photo):
@@ -177,11 +185,12 @@ class _Run:
     def caption(self, writer: Writer, template: RequestTemplate, wanted: Mapping[str, list[str]]) -> None:
         def requests_for(photo: Photo) -> list[PhotoRequest]:
             [described] = template.requests_for(photo)
+            plain = replace(described, album=None)
             requests = {
-                "title": replace(described, voice="title"),
+                "title": replace(plain, voice="title"),
                 "description": described,
-                "alt": replace(described, voice=FACTUAL, frame=Frame(max_chars=ALT_CHARS)),
-                "keywords": replace(described, voice="keywords"),
+                "alt": replace(plain, voice=FACTUAL, frame=Frame(max_chars=ALT_CHARS)),
+                "keywords": replace(plain, voice="keywords"),
             }
             return [requests[name] for name in wanted[str(photo)]]
 
@@ -192,7 +201,8 @@ class _Run:
                 if not all(one.finished for one in captions):
                     raise MetadataError(f"{photo} is not tagged, so that a later run tries it again.")
                 texts = {name: one.text for name, one in zip(wanted[photo], captions, strict=True)}
-                self._done(photo, self.pending[photo].write(texts))
+                scene = next((one.scene for one in captions if one.scene), None)
+                self._done(photo, self.pending[photo].write(texts), scene)
             progress.report("Tagging", captions[0].index + 1, len(wanted))
 
     def result(self) -> TagResult:
@@ -202,8 +212,9 @@ class _Run:
         log.warning("%s Skipped.", error)
         self.skipped.append(str(error.image))
 
-    def _done(self, photo: str, values: dict[str, str]) -> None:
-        self.tagged.append(Tagged(photo, tuple(os.fspath(place.path) for place in self.pending[photo].places), values))
+    def _done(self, photo: str, values: dict[str, str], scene: str | None = None) -> None:
+        files = tuple(os.fspath(place.path) for place in self.pending[photo].places)
+        self.tagged.append(Tagged(photo, files, values, scene))
         if self.on_tagged:
             self.on_tagged(self.tagged[-1])
 

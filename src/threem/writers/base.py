@@ -28,6 +28,7 @@ class Draft:
     text: str
     logprob: float | None
     finished: bool
+    scene: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Caption:
     finished: bool  # False: no whole caption kept to the limits, and this one is cut short or has a banned word
     image: str | None = None  # the path, where the photo was given as one
     index: int = 0  # the photo's position among those given
+    scene: str | None = None  # whose line was chosen; None where the caption was written afresh
 
     def __str__(self) -> str:
         return self.text
@@ -50,6 +52,7 @@ class Caption:
             "caption": self.text,
             "logprob": None if self.logprob is None else round(self.logprob, 4),
             "finished": self.finished,
+            "scene": self.scene,
         }
 
 
@@ -118,6 +121,10 @@ class Writer(ABC):
         banned_words(options.ban)
         return options.model_copy(update={key: None for key in ("strength", "max_words") if changes.get(key) is None})
 
+    def scenes_to_read(self, photos: Sequence[Photo]) -> list[str | None]:
+        """For each photo that this model could only guess at, such as a chart, what it is. By default there is none."""
+        return [None] * len(photos)
+
     def warm_up(self) -> None:  # noqa: B027
         """Load now whatever would otherwise load for the first photo."""
 
@@ -132,4 +139,5 @@ def _framed(draft: Draft, request: PhotoRequest, options: DecodingConfig) -> Cap
     frame = request.frame
     within_limits = fits(draft.text, options.max_words, frame.room)
     text = draft.text if within_limits else clipped(draft.text, options.max_words, frame.room)
-    return Caption(frame.prefix + text + frame.suffix, request.voice, draft.logprob, draft.finished and within_limits)
+    finished = draft.finished and within_limits
+    return Caption(frame.prefix + text + frame.suffix, request.voice, draft.logprob, finished, scene=draft.scene)

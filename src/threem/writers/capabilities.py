@@ -38,7 +38,7 @@ class Capabilities:
             abilities |= {"voices", "notes", "candidates"}
         if manifest.architecture.shows_attention:
             abilities.add("attention")
-        return cls(manifest.style_names, manifest.styles_by_default, frozenset(abilities), manifest.strengths)
+        return cls(manifest.spoken_styles, manifest.styles_by_default, frozenset(abilities), manifest.strengths)
 
     def require(self, ability: Ability) -> None:
         if ability not in self.abilities:

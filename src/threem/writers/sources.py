@@ -10,6 +10,7 @@ from threem.errors import ConfigError, DownloadError, ModelError, SetupError
 from threem.extras import require_extra
 from threem.features.cache import CacheFactory, FeatureCache
 from threem.files import StrPath
+from threem.lines.library import library_version
 from threem.store.manifest import BUNDLED, MANIFEST, Manifest, find_model, is_repository, model_name, read_manifest
 from threem.store.voices import saved_voices
 from threem.writers.base import Writer
@@ -64,8 +65,17 @@ def _saved(folder: Path) -> ModelSource:
 
         return load_local(folder, device, precision, cache)
 
+    def load_with_library(device: str, precision: str, cache: CacheFactory) -> Writer:
+        from threem.runtime import Runtime
+        from threem.writers.everyday import EverydayWriter
+
+        return EverydayWriter(folder, manifest, Runtime.choose(device, precision), cache)
+
     manifest = read_manifest(folder)
-    return ModelSource(model_name(folder), Capabilities.of(manifest), manifest.identity(), load, folder, manifest)
+    name, capabilities, identity = model_name(folder), Capabilities.of(manifest), manifest.identity()
+    if manifest.has_library:
+        return ModelSource(name, capabilities, [identity, library_version()], load_with_library, folder, manifest)
+    return ModelSource(name, capabilities, identity, load, folder, manifest)
 
 
 def _ensemble(name: str) -> ModelSource:

@@ -25,7 +25,6 @@ STYLES = (
     "poetic",
     "sarcastic",
 )
-LITERAL = ("factual", "detailed", "keywords")  # these say only what is there
 USER = "<|im_start|>User:"
 ASSISTANT = f"{END_OF_TURN}\nAssistant"
 DESCRIBE = "Describe the photo."

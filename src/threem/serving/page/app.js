@@ -48,6 +48,8 @@ const app = {
 
   cardOf: (id) => app.cards.find((card) => card.photo.id === id),
 
+  captions: () => app.cards.flatMap((card) => Object.values(card.photo.captions)),
+
   remove(card) {
     card.reloadCorrections();
     if (keptOn(card).length && !confirm(`Remove ${card.photo.name} and your corrections to it?`)) return;

@@ -1,17 +1,18 @@
 "use strict";
 
 const CHOICES = 4;
+const AVOIDED_CHARS = 200_000; // of the page's latest captions. A form's field holds 1 MB
 const HOPELESS = [413, 422]; // the same request would fail again
 
 /**
  * One photo on the page. Its record is {id, name, file, captions}. `captions` maps a model and a style to
- * {model, version, style, text, finished, strength, note, maxChars, attention, edit, picked}.
+ * {model, version, style, text, finished, at, scene, strength, note, maxChars, attention, edit, picked}.
  * Nothing but the user ever replaces an edit.
  */
 class Card {
   constructor(photo) {
     store.applyCorrections(photo);
-    Object.assign(this, { photo, error: null, failed: null, busy: new Set(), cells: new Map() });
+    Object.assign(this, { photo, error: null, failed: null, busy: new Set(), cells: new Map(), passedOver: [] });
     this.image = el("img", { loading: "lazy", decoding: "async", alt: "", onerror: () => this.fetchPreview() });
     this.image.src = URL.createObjectURL(photo.file);
     this.view = new AttentionView(this.image);
@@ -60,9 +61,16 @@ class Card {
     this.render();
     try {
       const onBusy = () => app.say("The server is busy. Waiting for a turn…");
-      const { captions } = await api("captions", { body: this.form(styles, kind), onBusy });
-      if (kind === "choices") this.cells.get(keys[0])?.offer(captions.filter((one) => one.finished).map((one) => one.caption));
-      else this.take(captions, model, asked);
+      for (let wanted = styles; wanted.length; ) {
+        const known = new Set(app.captions());
+        const { captions } = await api("captions", { body: this.form(wanted, kind), onBusy });
+        // Another photo may have got the same line while this answer was on its way. That style is asked for again.
+        const meanwhile = kind === "choices" || model !== settings.model ? [] : app.captions().filter((one) => !known.has(one));
+        const clashes = captions.filter((one) => one.scene && meanwhile.some(({ text }) => text.includes(lineOf(one.caption, asked.note))));
+        if (kind === "choices") this.cells.get(keys[0])?.offer(captions.filter((one) => one.finished).map((one) => one.caption));
+        else this.take(captions.filter((one) => !clashes.includes(one)), model, asked);
+        wanted = clashes.map((one) => one.style);
+      }
     } catch (error) {
       this.failed = kind === "best" ? null : { styles, kind, model };
       this.error = await this.explained(error);
@@ -72,6 +80,14 @@ class Card {
     if (this.error?.offline) app.complain(this.error);
   }
 
+  /** The page's captions, the oldest first. A caption that is only out of date may come back, so it is left out. */
+  avoided(styles, kind) {
+    const own = styles.map((style) => this.photo.captions[this.key(style)]);
+    const others = app.captions().filter((caption) => !own.includes(caption)).sort((a, b) => (a.at ?? 0) - (b.at ?? 0));
+    const seen = kind === "best" ? [] : [...this.passedOver, ...own.map((caption) => caption?.text ?? "")];
+    return [...others.map((caption) => caption.edit ?? caption.text), ...seen].join("\n").slice(-AVOIDED_CHARS);
+  }
+
   form(styles, kind) {
     const { strength, maxChars, note } = this.asked;
     const fields = { model: settings.model, strength, note, max_chars: maxChars, explain: settings.about.has_attention };
@@ -79,16 +95,18 @@ class Card {
     if (kind === "choices") Object.assign(fields, { n: CHOICES, explain: false });
     const form = new FormData();
     form.append("image", this.photo.file, "photo");
+    form.append("avoid", this.avoided(styles, kind));
     for (const style of styles) form.append(settings.about.styles.includes(style) ? "style" : "voice", style);
     for (const [name, value] of Object.entries(fields)) if (value !== null) form.append(name, value);
     return form;
   }
 
   take(captions, model, asked) {
-    for (const { style, caption, finished, attention } of captions) {
+    for (const { style, caption, finished, scene, attention } of captions) {
       const key = this.key(style, model);
       if (this.photo.captions[key]?.edit !== undefined) continue;
-      this.photo.captions[key] = { model, style, text: caption, finished, attention, ...asked };
+      if (this.photo.captions[key]) this.passedOver.push(this.photo.captions[key].text);
+      this.photo.captions[key] = { model, style, text: caption, finished, scene, attention, at: Date.now(), ...asked };
       this.cells.get(key)?.choices.replaceChildren();
       this.cells.get(key)?.refresh();
     }
@@ -159,4 +177,11 @@ class Card {
     this.problem.textContent = this.error?.message ?? "";
     this.retry.hidden = HOPELESS.includes(this.error?.status);
   }
+}
+
+/** A chosen caption without its note, which stands before the line or after it. */
+function lineOf(caption, note) {
+  if (!note) return caption;
+  if (caption.startsWith(note)) return caption.slice(note.length).replace(/^[. ]+/, "");
+  return caption.slice(0, caption.lastIndexOf(note)).replace(/[ (]+$/, "");
 }

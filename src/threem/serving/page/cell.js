@@ -61,7 +61,8 @@ class Cell {
     this.choices.hidden = kept || !this.choices.children.length;
     if (kept) this.mark.textContent = caption.picked ? "picked" : "edited";
     else if (caption && busy) this.mark.textContent = "writing…";
-    else this.mark.textContent = caption?.finished === false ? "cut short" : "";
+    else if (caption?.finished === false) this.mark.textContent = "cut short";
+    else this.mark.textContent = caption?.scene ? `for ${caption.scene}` : "";
   }
 
   offer(texts) {

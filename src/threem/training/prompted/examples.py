@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from threem.config import Record
-from threem.models.prompted.prompts import LITERAL, STYLES, Prompts
+from threem.models.prompted.prompts import STYLES, Prompts
+from threem.store.manifest import PLAIN_STYLES
 from threem.training.prompted.packing import Branch, Pack
 
 STEP_TOKENS = 560  # a step takes packs until it has this many
@@ -59,7 +60,7 @@ def make_steps(
 
 def _voiced(example: Example) -> list[Written]:
     written = [one for one in example.captions if one.postable is None and not one.adapted_from]
-    return [one for one in written if one.style not in (*LITERAL, "title")]
+    return [one for one in written if one.style not in PLAIN_STYLES]
 
 
 def _branch(written: Written, prompts: Prompts, rng: random.Random) -> Branch:

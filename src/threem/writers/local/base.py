@@ -7,7 +7,7 @@ from functools import cached_property
 from threem.config import DecodingConfig
 from threem.errors import ConfigError, ModelError, PhotoError
 from threem.features.cache import CacheFactory, FeatureCache
-from threem.features.extractor import Extractor
+from threem.features.extractor import Decoded, Extractor
 from threem.features.photo_features import PhotoFeatures
 from threem.request import Request
 from threem.runtime import Runtime
@@ -39,8 +39,10 @@ class LocalWriter(Writer):
     ) -> list[list[Draft]]:
         """Here a request's photo is its position in `photos`."""
 
-    def draft(self, requests: Sequence[PhotoRequest], options: DecodingConfig) -> list[list[Draft] | PhotoError]:
-        extracted = self._extract(requests)
+    def draft(
+        self, requests: Sequence[PhotoRequest], options: DecodingConfig, decoded: Decoded | None = None
+    ) -> list[list[Draft] | PhotoError]:
+        extracted = self._extract(requests, decoded)
         errors = {key: one for key, one in extracted.items() if isinstance(one, PhotoError)}
         features = {key: one for key, one in extracted.items() if isinstance(one, PhotoFeatures)}
         self._check_widths(features.values())
@@ -79,11 +81,13 @@ class LocalWriter(Writer):
         if not self.manifest.has_neutral:
             super()._check_strength()
 
-    def _extract(self, requests: Sequence[PhotoRequest]) -> dict[int, PhotoFeatures | PhotoError]:
+    def _extract(
+        self, requests: Sequence[PhotoRequest], decoded: Decoded | None = None
+    ) -> dict[int, PhotoFeatures | PhotoError]:
         """By each photo's `id`, since an image cannot be hashed."""
         photos = {id(request.photo): request.photo for request in requests}
         raw = {key: photo for key, photo in photos.items() if not isinstance(photo, PhotoFeatures)}
-        made = dict(zip(raw, self.extractor.extract(list(raw.values())), strict=True)) if raw else {}
+        made = dict(zip(raw, self.extractor.extract(list(raw.values()), decoded), strict=True)) if raw else {}
         return {key: photo if isinstance(photo, PhotoFeatures) else made[key] for key, photo in photos.items()}
 
     def _check_widths(self, photos: Iterable[PhotoFeatures]) -> None:

@@ -25,10 +25,11 @@ from threem.features.cache import CacheFactory, FeatureCache
 from threem.features.photo_features import PhotoFeatures
 from threem.models.prompted.contexts import Contexts
 from threem.models.prompted.network import Decoder, PromptedModel
-from threem.models.prompted.prompts import LITERAL, plain_voice
+from threem.models.prompted.prompts import plain_voice
 from threem.pretrained.llama import PrefixKVCache
 from threem.request import Request
 from threem.runtime import Runtime
+from threem.store.manifest import PLAIN_STYLES
 from threem.store.saved import Model
 from threem.text.notes import wrong_names
 from threem.text.styles import FACTUAL, fold_style
@@ -39,10 +40,8 @@ from threem.writers.local.ranking import Brief, Candidate, candidate_of, ranked
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 4  # at a request, while no candidate fits or has the note's names
-WELL_TRAINED = (*LITERAL, "title", "humorous", "romantic", "cheerful", "dramatic")
-MORE_DRAWS = 3  # times as many candidates in any other voice, where fewer of them are good
+MORE_DRAWS = 3  # times as many candidates in a voice as in a plain style, since fewer of them are good
 DETAILED_WORDS = 14  # it writes about 21 when asked for these, and invents more details when asked for more
-OPENING_HEAT = 2.0  # times the temperature, for a repertoire line's first token, which all but decides the line
 CHARS_A_WORD = 5.5
 PHOTOS = {"cpu": 8, "cuda": 64}  # whose KV caches are held at once
 
@@ -181,7 +180,7 @@ class PromptedWriter(LocalWriter):
         neutral = prompts.request(FACTUAL, brief.note, words) if brief.note or words else None
         note = "" if voice == "keywords" else brief.note
         strength, limit = self.manifest.style_defaults(options.model_copy(update={"max_words": None}), voice)
-        literal = voice in (*LITERAL, "title") and voice not in self._taught and not note
+        plain = voice in PLAIN_STYLES and voice not in self._taught
         draws = options.candidates or self.manifest.config.decoding.candidates
         return Attempt(
             brief=brief,
@@ -190,8 +189,8 @@ class PromptedWriter(LocalWriter):
             strength=strength,
             limit=max(limit + len(brief.note.split()), options.max_words or 0),
             seed=_seed(options, photos[brief.request.photo], brief, number),
-            searched=not (options.sample or earlier) and (literal or not options.candidates),
-            draws=max(draws if voice in WELL_TRAINED and voice not in self._taught else MORE_DRAWS * draws, options.n),
+            searched=not (options.sample or earlier) and ((plain and not note) or not options.candidates),
+            draws=max(draws if plain else MORE_DRAWS * draws, options.n),
         )
 
     def _batches(self, attempts: list[Attempt], contexts: Contexts, options: DecodingConfig) -> Iterator[list[int]]:
@@ -218,9 +217,8 @@ class PromptedWriter(LocalWriter):
         count = attempts[0].draws
         draws = []
         for row, one in enumerate(attempts):
-            first_temperature = options.temperature * (OPENING_HEAT if one.brief.uses_repertoire else 1)
             most_tokens = TOKENS_A_WORD * one.limit // 2 + len(one.brief.note.encode())
-            draws += [Draw(row, one.seed + number, first_temperature, most_tokens) for number in range(count)]
+            draws += [Draw(row, one.seed + number, most_tokens) for number in range(count)]
         found = sample(state, draws, token_classes, options.temperature, _rewards, device)
         return [found[first : first + count] for first in range(0, len(found), count)]
 

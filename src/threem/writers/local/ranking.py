@@ -11,14 +11,10 @@ from threem.text.words import DANGLING, plain_words, repeats_a_trigram, split_wo
 
 # Each is added to the reward, which is a logit.
 LOGPROB_WEIGHT = 6.0  # chosen on the validation photos
-OPENING_DISCOUNT = 1.5  # times the first token's log-probability is taken off, so that common openings do not win
 SUBJECT_BONUS = 3.0  # for naming something of the scene
 NOTE_WEIGHT = 6.0  # times the share of the note's words that it has
 HABIT_BONUS = 4.0  # for each of a taught voice's phrases
-WORN_ENDING_PENALTY = 1.0
 
-WORN_ENDING = "you, my love."  # several romantic lines share it
-REPERTOIRE = ("humorous", "romantic", "cheerful", "dramatic", "poetic", "sarcastic")
 MAX_KEYWORDS = 4  # besides the note's. Each further one is more often wrong
 
 
@@ -37,11 +33,6 @@ class Brief:
         """A taught voice's signature is worked in like any other note."""
         signature = self.style.signature if self.style else ()
         return ", ".join(filter(None, [*(one for one in signature if one not in self.request.note), self.request.note]))
-
-    @property
-    def uses_repertoire(self) -> bool:
-        """The caption will be one of the lines that the model has learned by heart, fitted to the photo."""
-        return self.request.voice in REPERTOIRE and not self.note
 
     @property
     def ending(self) -> str:
@@ -79,7 +70,6 @@ def candidate_of(body: str, hypothesis: Hypothesis, brief: Brief) -> Candidate:
     )
     score = hypothesis.reward + LOGPROB_WEIGHT * _likelihood(hypothesis, brief)
     score += SUBJECT_BONUS * (coverage(body, brief.scene) > 0)
-    score -= WORN_ENDING_PENALTY * (brief.uses_repertoire and text.endswith(WORN_ENDING))
     score += NOTE_WEIGHT * coverage(text, brief.note)
     score += HABIT_BONUS * sum(habit in text for habit in (brief.style.habits if brief.style else ()))
     return Candidate(text, hypothesis.logprob, whole and brief.fits(text), faults, score)
@@ -95,11 +85,8 @@ def ranked(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _likelihood(hypothesis: Hypothesis, brief: Brief) -> float:
-    tokens = len(hypothesis.tokens) + 1
     if brief.request.voice == "title" and not brief.note:  # the sum prefers a short title, which is more often true
         return hypothesis.total_logprob
-    if brief.uses_repertoire:
-        return hypothesis.logprob - OPENING_DISCOUNT * hypothesis.first_logprob / tokens
     return hypothesis.logprob
 
 
