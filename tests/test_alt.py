@@ -166,6 +166,12 @@ def put(folder, files):
         ("a.md", "[![](a.png)](/shop/)", "a link or a button"),
         ("a.md", '{{< figure src="a.png" link="/shop/" >}}', "all that a link holds"),
         ("a.md", "[^1]: x\n\n[unused]: b.png\n'![](a.png)'", "could not be read"),
+        ("a.md", '{{< pic src="/alt-stadt.png" >}}', "template code"),
+        ("a.qmd", "Term\n:   def\n\n    ![](a.png)", "could not be read"),
+        ("a.qmd", "<center>\n\n    <img src=a.png>", "could not be read"),
+        ("a.html", '<a href="/">{% if x %}{% endif %}<img src=a.png></a>', "a link or a button"),
+        ("a.html", "<div role=button><img src=a.png></div>", "a link or a button"),
+        ("a.html", '<img src=a.png style="width:1px">', "spacer"),
         ("a.html", "<button><img src=a.png></button>", "a link or a button"),
         ("a.html", "<input type=IMAGE src=a.png>", "a link or a button"),
         ("a.html", "<img src=a.png width=1 height=1>", "spacer"),
@@ -227,6 +233,11 @@ def test_what_needs_no_alt_text_is_left_in_silence(alt, site, name, text):
             {"a.qmd": "![](a.png) ![](a.png){width=5}"},
             '![](a.png){fig-alt="A dog."} ![](a.png){width=5 fig-alt="A dog."}',
         ),
+        ({"a.md": "![](a.png){.alt-layout}"}, "![A dog.](a.png){.alt-layout}"),
+        ({"a.html": "<pre><img src=gone.gif data-splide-lazy=a.png></pre>"}, '<img alt="A dog." src'),
+        ({"a.qmd": "```{=html}\n<img src=a.png>\n```"}, '<img alt="A dog." src'),
+        ({"x/a.md": "a | b\n--|--\nx | ![[a.png]]", ".obsidian/x": ""}, "![[a.png\\|A dog.]]"),
+        ({"x/a.md": "![[a.png | 300]]", ".obsidian/x": ""}, "![[a.png|A dog. | 300]]"),
         ({"a.mdx": "<Tabs>\n    ![](./a.png)\n</Tabs>"}, "![A dog.](./a.png)"),
         ({"a.mdx": "<img src={require('./a.png').default} style={{width: 9}} />"}, '<img alt="A dog." src={require'),
         ({"a.mdx": "import dog from './a.png';\n\n<img src={dog} />"}, '<img alt="A dog." src={dog} />'),
@@ -265,6 +276,7 @@ GERMAN = "Im Sommer sind wir mit dem Fahrrad an die Ostsee gefahren und haben do
         {"a.md": "---\nlang: de\n---\n![](a.png)"},
         {"a.md": GERMAN + "![](a.png)", "_config.yml": "lang: en"},
         {"a.md": "![](a.png)", "_config.yml": "lang: de"},
+        {"de/a.md": "![](../a.png)", "hugo.toml": '[languages.de]\ncontentDir = "de"'},
     ],
 )
 def test_a_german_page_gets_german_or_is_listed(alt, run, site, server, files):
@@ -297,3 +309,9 @@ def test_a_failed_run_keeps_the_descriptions_that_it_has(site, server, monkeypat
     with pytest.raises(KeyboardInterrupt):
         threem.alt(site, write=True, model="big", endpoint=server.url)
     assert (site / "a.html").read_text().count("alt=") == len(server.asked) > 0
+
+
+def test_a_suffix_is_a_language_only_if_the_site_has_that_language(alt, site, server):
+    put(site, {"hugo.toml": "", "install.sh.md": "![](a.png)"})
+    assert alt().status == 0
+    assert "Serbo" not in server.asked[0].text

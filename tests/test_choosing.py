@@ -90,7 +90,7 @@ def test_logprob_is_below_zero_however_sure(choose):
 
 
 def test_a_note_that_names_a_near_scene_is_believed(choose):
-    unsure = {"a cat": 0.5, "a dog": 0.45}
+    unsure = {"a cat": 0.6, "a dog": 0.45}
     assert choose(unsure)[0].scene == "a cat"
     assert choose(unsure, note="Rex, our dog")[0].scene == "a dog"
 

@@ -9,7 +9,7 @@ from chat_server import says
 from lxml import html
 from PIL import Image
 
-ALT = "A fish & chips sign [open] at *Jo_s* bar offers <lunch> for $5 | $6, {or so}."
+ALT = "A fish & chips sign [open] at *Jo_s* bar's door offers <lunch> for $5 | $6, {or so}."
 RED, BLUE = (8, 8), (9, 9)  # the mock server tells the two photos apart by their sizes
 HUGO = {
     "config.toml": 'baseURL = "http://localhost/blog/"\ndisableKinds = ["RSS", "sitemap", "taxonomy", "term"]\n'
@@ -20,11 +20,11 @@ HUGO = {
     "content/posts/bundle/index.md": '---\ntitle: A\n---\n![](red.png)\n\n{{< figure src="red.png" >}}\n\n'
     '{{< note text="Hello" >}}\n\n{{< highlight md >}}\n![](red.png)\n{{< /highlight >}}\n',
     "content/posts/bundle/red.png": RED,
-    "content/posts/plain.md": '+++\ntitle = "B"\n+++\n![](/blog/img/red.png) ![](../near.png)\n\n'
+    "content/posts/plain.md": '+++\ntitle = "B"\nslug = "b"\n+++\n![](/blog/img/red.png) ![](near.png)\n\n'
     '<img src="/blog/img/red.png">\n',
     "content/posts/_index.md": "Posts",
-    "content/posts/near.png": RED,
-    "content/near.png": BLUE,
+    "static/posts/b/near.png": RED,
+    "static/posts/plain/near.png": BLUE,
     "static/img/red.png": RED,
 }
 JEKYLL = {
@@ -90,8 +90,10 @@ def test_the_built_pages_differ_only_in_their_alt_text(generator, run, server, t
     assert run("alt", site, *server.flags, "--write").status == 0
     after, alts = build(command, site)
     assert after == before
-    in_a_figure = "A fish & chips sign (open) at *Jo_s* bar offers <lunch> for $5 / $6, (or so)."
-    in_markdown = "A fish & chips sign (open) at Jos bar offers ‹lunch› for $5 / $6, (or so)."  # Hugo takes no escapes
+    in_a_figure = "A fish & chips sign (open) at *Jo_s* bar's door offers <lunch> for $5 / $6, (or so)."
+    in_markdown = (
+        "A fish & chips sign (open) at Jos bar’s door offers ‹lunch› for $5 / $6, (or so)."  # Hugo takes no escapes
+    )
     assert alts == (
-        [in_markdown, in_a_figure, in_markdown, in_markdown, ALT] if generator == "hugo" else [ALT] * images
+        [in_markdown, in_markdown, ALT, in_markdown, in_a_figure] if generator == "hugo" else [ALT] * images
     )

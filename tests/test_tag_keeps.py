@@ -242,6 +242,25 @@ def test_a_sidecar_without_keywords_does_not_hide_the_photos_from_immich(tag, ph
     tag()
     assert read(sidecar)["XMP-dc:Subject"] == ["dog", "grass"]
     assert "XMP-digiKam:TagsList" not in read(sidecar)
+    tag("--redo")
+    assert "XMP-digiKam:TagsList" not in read(sidecar)
+
+
+def test_a_sidecar_that_two_photos_could_own_is_not_hidden(tag, photo):
+    tag("--naming=stem")
+    picture().save(photo.with_suffix(".png"))
+    done = tag()
+    assert done.status == 3
+    assert "could belong to" in done.err
+    assert tag("--undo").status == 0
+    assert set(contents(photo.parent)) == {"beach.jpg", "beach.png"}
+
+
+def test_embedding_brings_back_no_keyword_that_was_deleted_in_the_sidecar(tag, photo):
+    exiftool("-overwrite_original", "-IPTC:Keywords=Gone", "-IPTC:Keywords=Porto", photo)
+    photo.with_name("beach.xmp").write_text(DEVELOPED)
+    tag("--embed")
+    assert read(photo)["XMP-dc:Subject"] == ["Porto", "dog", "grass"]
 
 
 @pytest.mark.parametrize(

@@ -119,3 +119,18 @@ def test_a_sidecar_of_threem_0_2_counts_as_done_and_gets_what_it_hid(tag, tmp_pa
     edit(sidecar, "-XMP:Rating=")
     tag()
     assert "XMP-xmp:Rating" not in read(sidecar)
+
+
+def test_a_correction_is_not_left_behind_the_models_copy_for_immich(tag, photo):
+    edit(photo, "-ImageDescription=oznor")
+    tag()
+    edit(sidecar := photo.with_name("beach.jpg.xmp"), "-XMP-dc:Description=My fix", "-TagsList-=dog")
+    tag("--redo")
+    assert not differences(sidecar, {"XMP-tiff:ImageDescription": "My fix", "XMP-digiKam:TagsList": ["grass"]})
+
+
+def test_keywords_that_were_all_removed_are_not_embedded_later(tag, photo):
+    tag()
+    edit(photo.with_name("beach.jpg.xmp"), "-Subject=", "-TagsList=")
+    tag("--embed")
+    assert not differences(photo, {"XMP-dc:Title": OURS["XMP-dc:Title"], "XMP-dc:Subject": None})

@@ -6,7 +6,7 @@ manager makes while the model is writing stays.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from threem.errors import MetadataError
 from threem.files import editing, replacing
 from threem.metadata.containers import SIGNED, Jpeg, container_of
 from threem.metadata.inside import Inside
-from threem.metadata.keywords import HIERARCHY, LISTS, SUBJECT, TAGS_LIST, missing_from_tags_list, new_among
+from threem.metadata.keywords import HIERARCHY, LISTS, SUBJECT, TAGS_LIST, all_levels, missing_from_tags_list, new_among
 from threem.metadata.sidecars import read_sidecar
 from threem.metadata.tags import IMAGE_DESCRIPTION, TEXT_KEYS, Record, undo_values, write_values
 from threem.metadata.xmp import NAMESPACES, Packet, qualified
@@ -75,7 +75,9 @@ class Sidecar(Place):
         packet = Packet(start) if start else own
         # Where only the photo has keywords, they may have been deleted here, so they are not copied. Immich shows them
         # all the same, for as long as the sidecar has no nested list.
-        flat_only = any(map(own.has, LISTS)) and not any(map(packet.has, LISTS))
+        has_own_keywords = set(packet.values(SUBJECT)) - set(Record.of(packet).keywords)
+        has_lists = has_own_keywords or packet.has(TAGS_LIST) or packet.has(HIERARCHY)
+        flat_only = any(map(own.has, LISTS)) and not has_lists
         shows_through = inside.has("Exif.Image.ImageDescription") or own.has(IMAGE_DESCRIPTION)
         write_values(
             packet, values, is_new=not self.path.exists(), flat_only=flat_only, hide_image_description=shows_through
@@ -137,8 +139,9 @@ class Sidecar(Place):
 
 
 class Embedded(Place):
-    def __init__(self, photo: Path, encoding: str | None) -> None:
+    def __init__(self, photo: Path, encoding: str | None, sidecars: Sequence[Path] = ()) -> None:
         super().__init__(photo, photo, encoding)
+        self._sidecars = sidecars
 
     def xmp(self) -> bytes:
         return self.inside().xmp if self.path.suffix.lower() in EMBEDDED_SUFFIXES else b""
@@ -168,7 +171,7 @@ class Embedded(Place):
     def write(self, values: Mapping[str, str], dry_run: bool) -> None:
         container = container_of(before := self.path.read_bytes())
         packet = Packet(container.xmp)
-        write_values(packet, values, is_new=not container.xmp, older_keywords=self.inside().older_keywords())
+        write_values(packet, values, is_new=not container.xmp, older_keywords=self._living_keywords())
         after = container.with_xmp(bytes(packet))
         if not dry_run:
             self._replace(before, after, keep_time=True)
@@ -179,3 +182,9 @@ class Embedded(Place):
         after = container.with_xmp(b"" if undo_values(packet) else bytes(packet))
         if not dry_run:
             self._replace(before, after, keep_time=True)
+
+    def _living_keywords(self) -> list[str]:
+        """Of IPTC's and Exif's, those that were not deleted in a sidecar."""
+        older = self.inside().older_keywords()
+        deleted = [one for path in self._sidecars for one in new_among(older, all_levels(Packet(read_sidecar(path))))]
+        return new_among(older, deleted)

@@ -11,7 +11,7 @@ from threem.errors import MetadataError
 from threem.metadata.inside import Inside
 from threem.metadata.places import Embedded, Place, Sidecar
 from threem.metadata.sidecars import SidecarNames
-from threem.metadata.tags import FIELDS, KEYWORDS, TEXT_KEYS, Record, models_values, persons_fields
+from threem.metadata.tags import FIELDS, TEXT_KEYS, Record, models_values, persons_fields
 from threem.metadata.xmp import Packet
 
 Mode = Literal["add", "overwrite", "redo", "undo"]
@@ -33,8 +33,16 @@ class Shot:
         self._options = options
         self.unembedded: dict[Path, str] = {}  # each file that gets a sidecar in spite of --embed, with the reason
         sidecars = {path: file for file in reversed(files) for path in options.names.existing(file)}
+        if disputed := options.names.disputed(files[0]):
+            if options.mode == "undo":
+                sidecars[disputed] = files[0]
+            elif not sidecars:
+                raise MetadataError(
+                    f"{disputed} could belong to {files[0].name} or to another photo of that name, and a new sidecar "
+                    f"might hide it. Give it its photo's whole name, as in {files[0].name}.xmp."
+                )
         self._sidecars = [Sidecar(path, file, options.encoding) for path, file in sorted(sidecars.items())]
-        self._insides = [Embedded(file, options.encoding) for file in files]
+        self._insides = [Embedded(file, options.encoding, options.names.existing(file)) for file in files]
         self.places = self._recorded() if options.mode in ("redo", "undo") else self._unfinished()
 
     def has_unrecorded_tags(self) -> bool:
@@ -81,7 +89,8 @@ class Shot:
         values = self._models_values()
         for place in self.places:
             with _naming(place.path):
-                place.undo(self._options.dry_run)
+                if place.is_tagged():  # two photos may share a sidecar
+                    place.undo(self._options.dry_run)
         return values
 
     def _recorded(self) -> list[Place]:
@@ -120,9 +129,7 @@ class Shot:
                 return list(models_values(packet))
             theirs = persons_fields(packet, Inside(place.photo).camera)  # a manager may have made it meanwhile
         theirs |= self._persons_fields()  # which also finds out, before the model runs, whether all can be read
-        return [
-            field for field in FIELDS if self._options.mode == "overwrite" or field == KEYWORDS or field not in theirs
-        ]
+        return [field for field in FIELDS if self._options.mode == "overwrite" or field not in theirs]
 
     def _persons_fields(self) -> set[str]:
         """In any of its files. A text that only the photo has may have been deleted in the sidecar, or may show through

@@ -32,6 +32,13 @@ class SidecarNames:
             return [*existing, photo.with_name(f"{photo.stem}.xmp")]
         return existing or [photo.with_name(f"{photo.name}.xmp")]
 
+    def disputed(self, photo: Path) -> Path | None:
+        """`a.xmp`, if it lies beside both `a.jpg` and `a.png`."""
+        names = self._by_stem(photo.parent).get(photo.stem, [])
+        if self._owns_stem(photo) or any(map(is_raw_name, names)):
+            return None
+        return next((photo.with_name(name) for name in names if name.lower().endswith(".xmp")), None)
+
     def _owns_stem(self, photo: Path) -> bool:
         """Of `a.jpg` and `a.png`, neither owns `a.xmp`. A RAW file does, and so does the JPEG of the same shot."""
         names = self._by_stem(photo.parent).get(photo.stem, [])

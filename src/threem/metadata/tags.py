@@ -87,13 +87,15 @@ def models_values(packet: Packet) -> dict[str, str]:
 
 
 def persons_fields(packet: Packet, camera: Iterable[str]) -> set[str]:
-    """The texts that a person wrote, changed or removed."""
+    """The texts that a person wrote, changed or removed, and the keywords if they removed all of the model's."""
     record = Record.of(packet)
     fields = set()
     for field, key in [*TEXT_KEYS.items(), *(("description", key) for key in OTHER_DESCRIPTIONS)]:
         written = any(not is_filler(text, field, camera) for text in packet.values(key))
         if (written or key in record.texts) and not record.stands(packet, key):
             fields.add(field)
+    if record.keywords and not record.standing_keywords(packet):
+        fields.add(KEYWORDS)
     return fields
 
 
@@ -120,6 +122,8 @@ def write_values(
         _write_text(packet, record, TEXT_KEYS[field], values[field])
     if "description" in values and (hide_image_description or packet.has(IMAGE_DESCRIPTION)):
         _write_text(packet, record, IMAGE_DESCRIPTION, values["description"])
+    elif record.stands(packet, IMAGE_DESCRIPTION) and not record.stands(packet, TEXT_KEYS["description"]):
+        _write_text(packet, record, IMAGE_DESCRIPTION, "".join(packet.values(TEXT_KEYS["description"])[:1]))
     if KEYWORDS in values:
         _write_keywords(packet, record, split_keywords(values[KEYWORDS]), older_keywords, flat_only)
     record.save(packet)
@@ -159,7 +163,8 @@ def _write_text(packet: Packet, record: Record, key: str, text: str) -> None:
 
 def _write_keywords(packet: Packet, record: Record, keywords: list[str], older: Iterable[str], flat_only: bool) -> None:
     standing = record.standing_keywords(packet)
-    removed = new_among(record.keywords, all_levels(packet))
+    used = [packet.values(key) for key in (SUBJECT, TAGS_LIST) if key == SUBJECT or packet.has(key)]
+    removed = [keyword for keyword in record.keywords if not all(keyword in keywords for keywords in used)]
     had_hierarchy = packet.has(HIERARCHY)
     for key in LISTS:
         packet.discard(key, standing)

@@ -18,7 +18,8 @@ PACKAGE = re.compile(
 # Folders of thumbnails, snapshots and deleted files, besides the hidden ones.
 LITTER = re.compile(
     r"\..*|__MACOSX|@eaDir|[#@$]recycle(\.bin)?|RECYCLER|#snapshot|@Recently-Snapshot"
-    r"|System Volume Information|CaptureOne|DxO PhotoLab Cache|Generated Images\.bundle|lost\+found",
+    r"|System Volume Information"
+    r"|@__thumb|PreviewCache|CaptureOne|DxO PhotoLab Cache|Generated Images\.bundle|lost\+found",
     re.IGNORECASE,
 )
 CACHE_MARKS = {"CACHEDIR.TAG", ".ppstorage", ".immich"}  # of any program's cache, PhotoPrism's storage and Immich's

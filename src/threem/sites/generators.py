@@ -75,6 +75,17 @@ class Site:
         keys = ("defaultcontentlanguage", "languagecode", "lang", "locale", "theme.language", "theme.locale")
         return next(filter(None, map(self.setting, keys)), "")
 
+    def language_at(self, page: Path) -> str:
+        """On a site in several languages, the one that a page's name gives, as in post.de.md, or else its folder."""
+        hugos = self.settings.get("languages")
+        of_hugo = hugos if isinstance(hugos, dict) else {}
+        of_mkdocs = re.findall(r"'locale': '([\w-]+)'", repr(self.settings.get("plugins")))
+        for tag in [*of_hugo, *of_mkdocs]:
+            folder = self.setting(f"languages.{tag}.contentDir")
+            if f".{tag}." in page.name or (folder and page.resolve().is_relative_to(self.folder / folder)):
+                return str(tag)
+        return ""
+
     def is_built(self, folder: Path) -> bool:
         """Whether this folder holds what the generator made or fetched, which the next build would replace."""
         names = {

@@ -15,27 +15,20 @@ from lxml import etree
 
 from threem.photos.names import PHOTO_NAME
 from threem.sites.pages import Page, spliced
-from threem.sites.rendering import rendered
+from threem.sites.rendering import INDENTED, rendered
 from threem.sites.spots import Spot, attributes_after, offsets_in_other_markup, spots_in
 from threem.sites.templates import evaluated, shortcode_arguments, template_spans
 
 MARK, CODE = "threemspot", "threemcode"
 NOT_SHOWN = ("code", "pre", "script", "style", "textarea", "title", "xmp", "iframe", "noembed", "noframes")
-# A lazy loader puts a placeholder in src, and the photo in one of the others.
-SOURCES = (
-    "data-src",
-    "data-lazy-src",
-    "data-original",
-    "data-lazy",
-    "data-echo",
-    "data-srcset",
-    "data-lazy-srcset",
-    "src",
-    "srcset",
-)
+_LAZY_SOURCE = re.compile(r"data-.*(?:lazy|src|original|echo)")  # a lazy loader puts a placeholder in src
 _MARKS = re.compile(rf"{MARK}=?(\d+)")
 _CODES = re.compile(rf"{CODE}(\d+)x")
-_HAS_ALT = re.compile(r"""(?<![\w-])(?:fig-)?alt\b|aria-label|role=["']?(?:presentation|none)|aria-hidden""")
+_HAS_ALT = re.compile(r"""(?<![\w./#-])(?:fig-)?alt\s*[=:]|aria-label|role=["']?(?:presentation|none)|aria-hidden""")
+_TINY = re.compile(r"(?<![\w-])(?:width|height):\s*[0-2](?:px)?\s*(?:;|$)")
+_HIDDEN = re.compile(r"display:\s*none|visibility:\s*hidden")
+_OTHER_ITEM = re.compile(r"^(?:[:~]|\(?(?:[a-zA-Z#@]|[ivx]+)[.)])\s", re.M)
+_MARKDOWN_BLOCKS = ("html", "body", "ul", "ol", "li", "blockquote")
 _FIGURE = re.compile(r"\{\{[<%]\s*figure(?=\s)")
 _INCLUDE = re.compile(r"\{\{[<%]\s*(?!(?:rel)?ref\b)|\{%-?\s*(?!link\b|assign\b|if\b|elsif\b|unless\b|for\b|set\b)")
 
@@ -77,11 +70,12 @@ class PageReader:
         for element in self._root.iter("*"):
             for name, value in element.items():
                 for spot in self._spots_named(f"{name}{value}"):
-                    is_own = name == (MARK if spot.syntax == "tag" else "alt") and _is_shown(element)
+                    is_own = name == (MARK if spot.syntax == "tag" else "alt")
                     found[spot.offset] = found.get(spot.offset) or (self._image(element, spot) if is_own else None)
         for element, text in self._texts():
             for spot in self._spots_named(text):
-                found.setdefault(spot.offset, self._unrendered(element, spot) if _is_shown(element) else None)
+                if not self._may_not_be_code(element):
+                    found.setdefault(spot.offset, self._unrendered(element, spot) if _is_shown(element) else None)
             for start in map(int, _CODES.findall(text) if _is_shown(element) else ()):
                 found |= {image.spot.offset: image for image in self._in_code(start, element)}
         for spot in self._spots.values():
@@ -116,9 +110,13 @@ class PageReader:
         is_field = element.tag == "input" and element.get("type", "").lower() != "image"
         if has_alt or has_name or is_decorative or is_unspoken or is_field:
             return None
-        name = next((name for name in SOURCES if element.get(name, "").strip()), "src")
+        lazy = sorted(filter(_LAZY_SOURCE.match, element.keys()), key=len)
+        paths = (name for name in lazy if re.search(rf"[./]|{CODE}", element.get(name, "")))
+        name = next(
+            paths, "src" if element.get("src", "").strip() or not element.get("srcset", "").strip() else "srcset"
+        )
         url = element.get(name, "").strip()
-        url = evaluated(self._restored(url.split()[0].rstrip(",") if name.endswith("srcset") else url), self._page)
+        url = evaluated(self._restored(url.split()[0].rstrip(",") if name.endswith("set") else url), self._page)
         is_component = spot.syntax == "tag" and spot.name.lower() not in ("img", "input", "amp-img")
         if is_component and not (url or element.get("img")):
             return None
@@ -143,29 +141,42 @@ class PageReader:
             return "would show its alt text as a caption, by this site's settings"
         return ""
 
-    def _obstacle_around(self, element: Element) -> str:
-        if any(re.fullmatch(r"[0-2](px)?", element.get(side, "").strip()) for side in ("width", "height")):
+    def _obstacle_around(self, element: Element, own_text: str = "") -> str:
+        sides = [element.get(side, "").strip() for side in ("width", "height")]
+        if any(re.fullmatch(r"[0-2](px)?", side) for side in sides) or _TINY.search(element.get("style", "")):
             return 'is a spacer, which wants alt=""'
-        for one in (element, *element.iterancestors()):
-            if one.get("hidden") is not None or re.search(
-                r"display:\s*none|visibility:\s*hidden", one.get("style", "")
-            ):
-                return "is hidden"
-        control = element if element.tag == "input" else next(element.iterancestors("a", "button"), None)
-        if control is None or (control.tag == "a" and control.get("href") is None):
+        around = [element, *element.iterancestors()]
+        if any(one.get("hidden") is not None or _HIDDEN.search(one.get("style", "")) for one in around):
+            return "is hidden"
+        control = next((one for one in around if _is_control(one)), None)
+        if control is None or control.get("aria-label") or control.get("aria-labelledby"):
             return ""
+        text = re.sub(r"\{%.*?%\}", "", self._restored("".join(control.itertext()).replace(own_text, "")))
         target = evaluated(self._restored(control.get("href", "")), self._page)
-        is_named = "".join(control.itertext()).strip() or control.get("aria-label") or control.get("aria-labelledby")
-        if is_named or re.search(rf"{PHOTO_NAME}(?:[?#].*)?$", target):  # a link to a photo is named by what that shows
+        if text.strip() or re.search(
+            rf"{PHOTO_NAME}(?:[?#].*)?$", target
+        ):  # a link to a photo is named by what it shows
             return ""
         return "is all that a link or a button holds, so its alt text must say what that does"
+
+    def _may_not_be_code(self, element: Element) -> bool:
+        """kramdown and pandoc indent more than CommonMark does: HTML in HTML, definitions and lettered lists."""
+        if element.get(INDENTED) is None or not (
+            self._page.dialect == "pandoc" or self._page.site.generator == "jekyll"
+        ):
+            return False
+        before = next(element.itersiblings(preceding=True), None)
+        is_item = before is not None and _OTHER_ITEM.search("".join(before.itertext()))
+        return bool(is_item) or any(one.tag not in _MARKDOWN_BLOCKS for one in element.iterancestors())
 
     def _unrendered(self, element: Element, spot: Spot) -> BareImage | None:
         """The spot came out as text."""
         if spot.syntax == "wiki":
             in_vault = self._page.site.generator == "obsidian"
+            own_text = re.search(rf"!\[\[[^\]]*{MARK}{spot.offset}x[^\]]*\]\]", "".join(element.itertext()))
+            obstacle = self._obstacle_around(element, own_text[0] if own_text else "")
             return BareImage(
-                spot, spot.name, "" if in_vault else "is embedded in Obsidian's way, and is not in a vault"
+                spot, spot.name, obstacle if in_vault else "is embedded in Obsidian's way, and is not in a vault"
             )
         if spot.syntax == "tag":
             tag = self._page.text[spot.offset : spot.offset + 2000].partition(">")[0]
@@ -209,6 +220,11 @@ class PageReader:
 
 def _is_shown(element: Element) -> bool:
     return isinstance(element.tag, str) and not any(one.tag in NOT_SHOWN for one in (element, *element.iterancestors()))
+
+
+def _is_control(element: Element) -> bool:
+    is_link = element.tag == "a" and element.get("href") is not None
+    return is_link or element.tag in ("button", "input") or element.get("role") in ("button", "link")
 
 
 def _language_of(element: Element) -> str:

@@ -16,10 +16,7 @@ SURE = 0.999
 
 def language_of(page: Page, prose: str) -> str:
     """Its name. What the page declares comes first, and then its words: a site's setting is often left at English."""
-    suffixes = (
-        page.path.suffixes[-2:-1] if page.site.generator in ("hugo", "mkdocs", "quarto") else []
-    )  # as in post.de.md
-    declared = [page.front_matter.get("lang"), page.front_matter.get("language"), *(suffix[1:] for suffix in suffixes)]
+    declared = [page.front_matter.get("lang"), page.front_matter.get("language"), page.site.language_at(page.path)]
     own = next(filter(None, (language_name(tag) for tag in declared if isinstance(tag, str))), "")
     return own or _detected(prose) or language_name(page.site.language) or ENGLISH
 

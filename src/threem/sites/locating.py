@@ -115,7 +115,11 @@ def _served_folder(page: Page, image: BareImage) -> str | None:
         "hugo": site.setting("uglyurls").lower() != "true",
         "jekyll": site.setting("permalink") == "pretty" or site.setting("permalink").endswith("/"),
     }
-    return path.relative_to(site.pages.resolve()).with_suffix("").as_posix() if as_folder.get(site.generator) else None
+    if not as_folder.get(site.generator):
+        return None
+    slug = page.front_matter.get("slug") if site.generator == "hugo" else None
+    folder = path.relative_to(site.pages.resolve()).parent.as_posix()
+    return posixpath.join(folder, slug if isinstance(slug, str) else path.stem)
 
 
 def _folded(name: str) -> str:

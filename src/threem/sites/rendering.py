@@ -1,5 +1,6 @@
 """A page's text as the HTML that its generator would make of it."""
 
+import html
 import re
 from functools import cache
 
@@ -21,6 +22,8 @@ _ADMONITION = re.compile(r"^( *)(?:!!!|\?\?\?\+?|===) (?=\S)", re.M)  # what it 
 _FOOTNOTE = re.compile(r"^\[\^[^\]\s]+\]:", re.M)
 _MARKDOWN_INSIDE = re.compile(r"""<\w+\s[^<>]*\bmarkdown=["']?(?:1|block|span)\b[^<>]*>""")  # kramdown's
 _PANDOC_BLOCK = re.compile(r"^<(?:div|figure|section|center|details)\b[^<>]*>", re.M)  # it reads Markdown inside these
+_RAW_HTML = re.compile(r"^(`{3,}) *\{=html5?\} *\n(.*?)^\1", re.M | re.S)  # pandoc's
+INDENTED = "data-indented"  # marks code that is so only by its indentation
 
 
 def rendered(page: Page, text: str) -> etree._Element:
@@ -30,7 +33,7 @@ def rendered(page: Page, text: str) -> etree._Element:
         text = markdown.markdown(text, extensions=["tables", "fenced_code", *_extensions_of(page.site)])
     elif page.dialect not in ("html", "other"):
         if page.dialect == "pandoc":
-            text = _PANDOC_BLOCK.sub("\\g<0>\n\n", text)
+            text = _PANDOC_BLOCK.sub("\\g<0>\n\n", _RAW_HTML.sub("\n\\g<2>\n", text))
         elif page.site.generator == "jekyll":
             text = _MARKDOWN_INSIDE.sub("\\g<0>\n\n", text)
         text = _commonmark(page.dialect == "mdx").render(_FOOTNOTE.sub("-  ", _ADMONITION.sub(r"\1-   ", text)))
@@ -45,6 +48,9 @@ def rendered(page: Page, text: str) -> etree._Element:
 def _commonmark(is_mdx: bool) -> MarkdownIt:
     """MDX has no indented code, and reads Markdown inside any element."""
     parser = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING}).enable("table")
+    parser.add_render_rule(
+        "code_block", lambda _, tokens, at, *rest: f"<pre {INDENTED}>{html.escape(tokens[at].content)}</pre>"
+    )
     return parser.disable(["code", "html_block"]) if is_mdx else parser
 
 

@@ -13,7 +13,7 @@ Syntax = Literal["tag", "markdown", "pandoc", "figure", "wiki"]
 
 _TAG = r"(?P<tag><(?:(?i:img|input|amp-img)|\w*(?:Image|Img|Picture|Figure)))(?=[\s/>])"
 _MARKDOWN = r"(?<!\\)(?P<markdown>!\[)(?=[ \t]*(?P<size>\\?\|?\d+(?:x\d+)?)?\])"
-_WIKI = r"(?<!\\)(?P<wiki>!\[\[(?P<file>[^\[\]|#\\\n]+\.(?i:\w{3,4}))(?:#[^\[\]|\n]*)?)(?=(?:\\?\|\d+(?:x\d+)?)?\]\])"
+_WIKI = r"(?<!\\)(?P<wiki>!\[\[(?P<file>[^\[\]|#\\\n]+\.(?i:\w{3,4}))(?:#[^\[\]|\n]*)?)(?= *(?:\\?\|[ \dx]*)?\]\])"
 _IN_HTML = re.compile(_TAG)
 _IN_MARKDOWN = re.compile(f"{_TAG}|{_WIKI}|{_MARKDOWN}")
 _REST_OF_IMAGE = re.compile(r"[ \t]*\](?:\((?:[^()\n]|\([^()\n]*\))*\)|\[[^\]\n]*\])(?P<attributes>\{[^{}\n]*\})?")
@@ -65,10 +65,12 @@ def insertion(page: Page, spot: Spot, alt: str) -> tuple[int, str]:
     if spot.syntax == "figure":  # an argument is not HTML, and Hugo escapes it
         return spot.offset, f' alt="{_without_marks(alt)}"'
     if spot.syntax == "wiki":  # a link has no escapes, but for the bar's in a table
-        in_table = page.text[page.text.rfind("\n", 0, spot.offset) + 1 : spot.offset].lstrip("> \t").startswith("|")
+        start, end = page.text.rfind("\n", 0, spot.offset) + 1, page.text.find("\n", spot.offset)
+        in_table = "|" in re.sub(r"\[\[.*?\]\]", "", page.text[start : None if end < 0 else end])
         return spot.offset, ("\\|" if in_table else "|") + _without_marks(alt)
     if spot.syntax == "markdown" and page.site.generator == "hugo":  # older ones show any escape as it is written
         plain = re.sub(r"[*_~]", "", _without_marks(alt)).replace("<", "‹").replace(">", "›")
+        plain = re.sub(r"-{2,}", "–", plain).replace("'", "’").replace("...", "…")  # or its typographer makes entities
         return spot.offset, _encodable(plain, page)
     if spot.syntax == "markdown":
         # Python-Markdown knows fewer escapes than the others do. Braces would be run, and a bar would split a table.
