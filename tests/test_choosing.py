@@ -37,7 +37,7 @@ respectful: We carry them with us every single day.
 
 # any photo
 humorous: I took this on purpose, whatever you have heard.
-humorous: No comment.
+humorous?: No comment.
 respectful: A moment that asks for some quiet.
 """
 CAT = {"a cat in a box": 0.95, "a dog": 0.1, "a cat": 0.99}  # the nearest first
@@ -72,6 +72,7 @@ def test_an_album_gets_narrow_lines_then_broad_ones_and_then_the_one_used_longes
         said.append(choice)
     assert [one.scene for one in said[:6]] == ["a cat in a box"] * 2 + ["a cat"] * 2 + ["any photo"] * 2
     assert len({one.text for one in said[:6]}) == 6
+    assert said[5].text == "No comment."  # a spare line comes last
     assert said[6:] == said[:3]
 
 

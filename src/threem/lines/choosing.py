@@ -26,11 +26,11 @@ LIKELY = 0.55  # below it, any likely scene comes first, however vague
 POSSIBLE = 0.3  # below it, a line that is true of any photo is better
 PERHAPS_SOLEMN = 0.2  # above it, no voice jokes
 SOLEMN_GAP = 0.035  # in cosine. A solemn scene that is further behind the nearest one is a passing likeness
-SURE_LOGIT = 3.0  # more makes a line no truer
-BREADTH_COST = 0.3  # in logits, times the logarithm of a scene's family size
-VAGUENESS_COST = 1.0
+SURE_LOGIT = 4.0  # more makes a line no truer
+BREADTH_COST = 0.45  # in logits, times the logarithm of a scene's family size
+VAGUENESS_COST = 0.8
 NOTE_LOGIT = 2.0  # for a near scene that the photo's note names
-TERSE_WORDS, TERSE_PENALTY = 6, 1.0  # a line of fewer words is there for a tight limit, and says less
+SPARE_COST = 1.0
 LEAST_LOGPROB = -1e-4  # so that it is below zero when it is rounded, too
 
 
@@ -94,12 +94,9 @@ class LineChooser:
         for tier in solemn or self._tiers(view, request.note):
             scored = []
             for match in tier:
+                spare = match.scene.spare_lines(voice)
                 for line in match.scene.lines(voice):
-                    score = (
-                        _merit(match)
-                        + _preference(line, view) / 100
-                        - TERSE_PENALTY * (len(line.split()) < TERSE_WORDS)
-                    )
+                    score = _merit(match) - SPARE_COST * (line in spare) + _preference(line, view) / 100
                     if push:
                         score += push * markedness(self._library, line, voice)
                     if rng:  # the Gumbel trick: sorting by this draws in proportion to exp(score / temperature)

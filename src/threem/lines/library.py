@@ -3,6 +3,7 @@
 # a sleeping cat
 broader: a cat
 humorous: Sixteen hours of sleep a day, and still no time for me.
+humorous?: Do not disturb.
 """
 
 import hashlib
@@ -21,6 +22,7 @@ BROADER = "broader"
 NOTE_WORDS = "note words"  # a scene that has these is found in a photo's note, and not in the photo
 NEEDS_READING = "needs reading"  # its point is in its words or figures
 VAGUE = "vague"  # so broad that a line for it says little about any one photo
+SPARE = "?"  # after a voice, it marks a line that is weaker, riskier or very short
 ANY_PHOTO = "any photo"
 KEYS = (BROADER, NOTE_WORDS, NEEDS_READING, VAGUE, *LIBRARY_VOICES, RESPECTFUL)
 
@@ -64,7 +66,7 @@ class Scene:
         rows = defaultdict(list)
         for row in filter(str.strip, self.body.split("\n")):
             key, _, value = row.partition(":")
-            if key not in KEYS or not value.strip():
+            if (key := key.removesuffix(SPARE)) not in KEYS or not value.strip():
                 raise ModelError(f"{self.file}, under {self.name!r}: cannot read {row!r}. {suggest(key[:20], KEYS)}")
             rows[key].append(value.strip())
         return dict(rows)
@@ -75,6 +77,9 @@ class Scene:
 
     def lines(self, voice: str) -> list[str]:
         return self.rows.get(voice, [])
+
+    def spare_lines(self, voice: str) -> list[str]:
+        return self._values(voice + SPARE)
 
     def _values(self, key: str) -> list[str]:
         return [rest.partition("\n")[0].strip() for rest in self.body.split(f"\n{key}:")[1:]]

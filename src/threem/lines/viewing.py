@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from PIL import Image
+from threadpoolctl import ThreadpoolController
 
 from threem.batching import batches
 from threem.errors import PhotoError
@@ -27,6 +28,7 @@ class Viewer:
         self._runtime = runtime
         settings = {"loader": LOADER_VERSION, "precision": runtime.precision, "revision": siglip.REVISION}
         self._cache = cache("siglip", settings)
+        self._pools = ThreadpoolController()
         self._lock = threading.Lock()  # one tower, however many threads ask
 
     @cached_property
@@ -35,10 +37,12 @@ class Viewer:
 
     def view(self, photos: Sequence[Photo], decoded: dict[str, Image.Image]) -> list[View | PhotoError]:
         """Each photo that it decodes goes into `decoded`, by its digest, so that no other network decodes it again."""
-        return [
-            one if isinstance(one, PhotoError) else View(self._matcher.match(one, self._classifier), one)
-            for one in self.embed(photos, decoded)
-        ]
+        embeddings = self.embed(photos, decoded)
+        with self._pools.limit(limits=1, user_api="blas"):  # NumPy's idle threads would spin, and slow the tower
+            return [
+                one if isinstance(one, PhotoError) else View(self._matcher.match(one, self._classifier), one)
+                for one in embeddings
+            ]
 
     def embed(self, photos: Sequence[Photo], decoded: dict[str, Image.Image]) -> list[np.ndarray | PhotoError]:
         keys: list[str | PhotoError] = []
