@@ -159,6 +159,18 @@ def test_update_avoids_the_lines_that_the_file_has(run, cats, tmp_path):
     assert_no_echo(captions)
 
 
+def test_adding_a_style_uses_up_no_line_of_the_others(run, cats, tmp_path):
+    def humorous(*styles):
+        output = tmp_path / f"{len(styles)}.jsonl"
+        run("caption", cats / "00.jpg", "-s", "humorous", "-o", output)
+        run("caption", cats, *styles, "-o", output, "--update")
+        return [
+            row["caption"] for row in map(json.loads, output.read_text().splitlines()) if row["style"] == "humorous"
+        ]
+
+    assert humorous(*VOICES) == humorous("-s", "humorous")
+
+
 def test_tag_avoids_the_lines_of_photos_that_it_did_before_and_can_be_undone(run, cats, tmp_path):
     for name in ("00.jpg", "01.jpg"):
         shutil.copy(CAT, tmp_path / name)

@@ -62,7 +62,9 @@ def test_it_answers_as_the_library_does_and_keeps_nothing(url, photo, seeing_mod
     answer = post(url, photo, style=["PIRATE", "butler"], strength=1.5).json()["captions"]
     assert [one["style"] for one in post(url, photo).json()["captions"]] == ["butler", "pirate"]
     assert not empty_cache.exists()
-    expected = threem.Captioner.load(seeing_model).caption_many([photo], ["pirate", "butler"], strength=1.5)
+    expected = threem.Captioner.load(seeing_model, precision="fp32").caption_many(
+        [photo], ["pirate", "butler"], strength=1.5
+    )
     assert [(one["style"], one["caption"], one["logprob"]) for one in answer] == [
         (one.style, one.text, pytest.approx(one.logprob, abs=1e-3)) for one in expected
     ]

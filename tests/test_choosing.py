@@ -40,7 +40,7 @@ humorous: I took this on purpose, whatever you have heard.
 humorous?: No comment.
 respectful: A moment that asks for some quiet.
 """
-CAT = {"a cat in a box": 0.95, "a dog": 0.1, "a cat": 0.99}  # the nearest first
+CAT = {"a cat in a box": 0.97, "a dog": 0.1, "a cat": 0.99}  # the nearest first
 
 
 @pytest.fixture(scope="module")
@@ -157,14 +157,25 @@ def test_a_note_is_joined_on_exactly_as_typed(note, caption):
     ("note", "scene"),
     [
         ("R.I.P. Biscuit", "a loss"),
-        ("Grandad, 1941–2023", "a loss"),
+        ("Grandad, 1941–2023", "any photo"),
+        ("March 3, 1941 – May 4, 2023", "any photo"),
+        ("12/03/1941 - 04/05/2023", "any photo"),
+        ("Dad passed this morning", "a loss"),
+        ("#RIPGrandma", "a loss"),
+        ("#InLovingMemory", "a loss"),
+        ("We lost Biscuit today", "any photo"),
+        ("Baby Mia, born at St Mary's Hospital", "any photo"),
+        ("Happy anniversary, 1974-2024", None),
+        ("Shiva, 3rd birthday", None),
+        ("My late lunch, then a food coma", None),
+        ("Mum passed her driving test", None),
         ("Mum's FUNERAL flowers", "a loss"),
         ("Hiroshima Peace Park", "a loss"),
         ("Dad, day 3 in the hospital's garden", "an illness"),
         ("Our street after the flood", "a disaster"),
         ("Death by chocolate", None),
         ("Crash course in glazing", None),
-        ("Season 2023-2024, order 1950-2020-7", None),
+        ("Winter 2023-2024, order 1950-2020-7", None),
         ("Road trip with gravy", None),
     ],
 )

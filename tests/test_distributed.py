@@ -29,6 +29,7 @@ def torchrun(toy, output, epochs, settings):
         "threem",
     ]
     command += ["train", toy.table, "-o", output, "--epochs", str(epochs), "--device", "cpu", *toy.flags]
+    command += ["--precision", "fp32"]  # bf16, where a processor has it, rounds by the batch
     return subprocess.Popen(command + set_flags(settings), stderr=subprocess.PIPE, text=True)
 
 
@@ -42,7 +43,9 @@ def test_two_processes_give_the_gradients_of_one_with_the_whole_batch(toy, tmp_p
     """After one step, Adam's first moment is a tenth of the gradient."""
     settings = EXACT | {"min_steps": 1, "batch_size": 1000}
     finished(torchrun(toy, tmp_path / "two", 1, settings))
-    threem.train(toy.table, tmp_path / "one", epochs=1, settings=settings, device="cpu", **toy.elsewhere)
+    threem.train(
+        toy.table, tmp_path / "one", epochs=1, settings=settings, device="cpu", precision="fp32", **toy.elsewhere
+    )
     (one, position), (two, other) = (
         read_tensors(tmp_path / name / "checkpoint/state.safetensors") for name in ("one", "two")
     )

@@ -230,7 +230,13 @@ def test_serve_offers_it_and_a_request_cannot_name_an_address(server, photo):
             return httpx.post(f"{url}/v1/captions", files={"image": photo.read_bytes()}, data=fields, trust_env=False)
 
         [caption] = post(voice="a pirate").json()["captions"]
-        assert caption == {"style": "a pirate", "caption": "A dog stands on grass.", "logprob": None, "finished": True}
+        assert caption == {
+            "style": "a pirate",
+            "caption": "A dog stands on grass.",
+            "logprob": None,
+            "finished": True,
+            "scene": None,
+        }
         assert (post(endpoint=server.url).status_code, post(model=server.url).status_code) == (422, 404)
         server.replies = [fails(500)]
         assert post().status_code == 424

@@ -24,7 +24,8 @@ from threem.outputs.formats import FORMATS, format_for
 from threem.outputs.sidecars import Sidecars
 from threem.outputs.update import Update
 from threem.photos.finding import find_photos
-from threem.writers.base import Writer
+from threem.photos.loading import Photo
+from threem.writers.base import PhotoRequest, Writer
 from threem.writers.sources import ModelSource, find_source
 
 if TYPE_CHECKING:
@@ -64,11 +65,14 @@ def _caption(args: Namespace) -> list[PhotoError]:
         log.warning("%s Skipped.", error)
         skipped.append(error)
 
+    def requests_for(photo: Photo) -> list[PhotoRequest]:
+        return [request for request in template.requests_for(photo) if output.lacks(str(photo), request.voice)]
+
     pending = output.pending(photos)
     if pending:
         template.album.extend(output.kept_captions())
     progress.report("Captioning", 0, len(pending))
-    for captions in stream_captions(writer, pending, template.requests_for, options, skip):
+    for captions in stream_captions(writer, pending, requests_for, options, skip):
         output.write([one.as_record() for one in captions])
         if explanation:
             explanation.add(captions)

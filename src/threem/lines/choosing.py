@@ -120,7 +120,10 @@ class LineChooser:
         if not (noted or nearest or (seen and _probability(seen[0]) >= PERHAPS_SOLEMN)):
             return []
         tiers = [[match] for match in seen if _probability(match) >= LIKELY]
-        return [*tiers, *([self._fallback(scene, view)] for scene in (noted, self._library.any_photo) if scene)]
+        return [
+            *tiers,
+            *([self._fallback(scene, view)] for scene in dict.fromkeys((noted, self._library.any_photo)) if scene),
+        ]
 
     @staticmethod
     def _fallback(scene: Scene, view: View) -> Match:

@@ -10,6 +10,9 @@ class Output(Protocol):
     def pending(self, photos: list[str]) -> list[str]:
         """The photos that still need captions."""
 
+    def lacks(self, photo: str, style: str) -> bool:
+        """Whether a pending photo needs this style. A caption that is not needed would use up a line of the album."""
+
     def kept_captions(self) -> list[str]:
         """After `pending`: the captions that it has already and will keep, in their order. New ones avoid them."""
 
@@ -27,6 +30,9 @@ class Stream:
 
     def pending(self, photos: list[str]) -> list[str]:
         return photos
+
+    def lacks(self, photo: str, style: str) -> bool:
+        return True
 
     def kept_captions(self) -> list[str]:
         return []

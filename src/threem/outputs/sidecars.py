@@ -23,6 +23,7 @@ class Sidecars:
         self._overwrite = overwrite
         self._stems: Counter[Path] = Counter()
         self._photos: list[str] = []
+        self._lacking: set[tuple[str, str]] = set()
         tags = Counter(file_name_part(style).casefold() for style in styles)
         if alike := [style for style in styles if tags[file_name_part(style).casefold()] > 1]:
             raise InputError(f"The sidecars of {first_few(alike)} would have the same name. Ask for one at a time.")
@@ -35,7 +36,10 @@ class Sidecars:
             for path in folder.iterdir()
             if is_photo_name(path.name)
         )
-        todo = dict.fromkeys(one for one in photos if any(self._is_free(self._path(one, s)) for s in self._styles))
+        self._lacking = {
+            (one, style) for one in photos for style in self._styles if self._is_free(self._path(one, style))
+        }
+        todo = dict.fromkeys(one for one in photos if any(self.lacks(one, style) for style in self._styles))
         if kept := [photo for photo in photos if photo not in todo]:
             log.warning(
                 "%d photos keep the sidecars they have; --overwrite replaces them: %s.", len(kept), first_few(kept)
@@ -43,6 +47,9 @@ class Sidecars:
         for photo in {Path(photo).parent: photo for photo in todo}.values():
             check_writable(self._path(photo, self._styles[0]), overwrite=True)
         return list(todo)
+
+    def lacks(self, photo: str, style: str) -> bool:
+        return (photo, style) in self._lacking
 
     def kept_captions(self) -> list[str]:
         captions = []
@@ -53,7 +60,7 @@ class Sidecars:
         return captions
 
     def write(self, records: Records) -> None:
-        for style in self._styles:
+        for style in dict.fromkeys(record["style"] for record in records):
             if self._is_free(path := self._path(records[0]["image"], style)):
                 write_file(path, "".join(f"{record['caption']}\n" for record in records if record["style"] == style))
 

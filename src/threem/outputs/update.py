@@ -49,7 +49,7 @@ class Update:
                 f"{self._path} seems to name these photos by other paths, so each would be added again. "
                 "Run the command in the folder where the file was made."
             )
-        todo = [photo for photo in photos if any(self._lacks(photo, style) for style in self._styles)]
+        todo = [photo for photo in photos if any(self.lacks(photo, style) for style in self._styles)]
         log.info("%d of %d photos are in %s already.", len(photos) - len(todo), len(photos), self._path)
         return todo
 
@@ -58,10 +58,9 @@ class Update:
 
     def write(self, records: Records) -> None:
         """The file is read again each time, since its owner may be editing it."""
-        new = [record for record in records if self._lacks(record["image"], record["style"])]
         source = Source(self._path, self._options)
         try:
-            content = self._extended(source, new)
+            content = self._extended(source, records)
         except UnicodeEncodeError:
             raise InputError(f"{self._path} is not Unicode, and cannot hold a new row. Save it as UTF-8.") from None
         with editing(self._path) as scratch:
@@ -70,7 +69,7 @@ class Update:
     def close(self, empty: bool) -> None:
         journal_of(self._path).unlink(missing_ok=True)
 
-    def _lacks(self, photo: str, style: str) -> bool:
+    def lacks(self, photo: str, style: str) -> bool:
         return fold_style(style) not in self._has.get(_key(photo), ())
 
     def _rows(self, source: Source) -> Iterator[tuple[str, str, object]]:
