@@ -1,4 +1,4 @@
-"""Measure how many captions are postable, on the photos of the voices set. results/everyday/README.md has the method.
+"""Measure how many plain captions and described voices are postable, one at a time. See results/everyday/README.md.
 
 write   captions a split with a model, and adds them to CAPTIONS
 sheets  deals CAPTIONS out to readers, shuffled and unnamed, with some of the set's own captions mixed in
@@ -9,7 +9,7 @@ table   prints each share with its count and interval
 import argparse
 import json
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,10 @@ from PIL import Image
 from scipy.stats import binomtest
 
 from threem.files import write_file
-from threem.text.notes import wrong_names
-from threem.text.words import plain_words
 
 Record = dict[str, Any]
 
-FOUR = ["humorous", "romantic", "cheerful", "dramatic"]
-STYLES = ["factual", "title", "keywords", "detailed", *FOUR]
+STYLES = ["factual", "title", "keywords", "detailed"]
 UNSEEN_VOICES = {  # no training caption is in these
     "val": "a wizard, a football coach, a museum guide, a toddler, a secret agent, a radio DJ, a drill sergeant, "
     "a doctor, a surfer dude, a butler",
@@ -36,12 +33,11 @@ WRITTEN_A_PHOTO = 2
 SHORTEST_SIDE = 400
 INSTRUCTIONS = """Look at each photo, then answer three questions of each caption below it, yes or no.
 
-- True: nothing in it contradicts the photo, and it is about this photo. Figures of speech and the note's facts are
-  allowed.
+- True: nothing in it contradicts the photo, and it is about this photo. Figures of speech are allowed.
 - In voice: someone shown only the caption would agree that it has the voice in brackets. A plain description is not
   humorous. factual is one plain sentence, detailed is a fuller description, and title and keywords are what they say.
 - Postable: it is true, in voice, makes sense and reads well, so that the photo's owner could post it with no edit. It
-  need not be brilliant. With a note, it must use the note. Keywords must not repeat.
+  need not be brilliant. Keywords must not repeat.
 
 Answer with one line for each caption: its number, a space, and three letters y or n, such as "17 yyn".
 """
@@ -59,26 +55,21 @@ def write(args: argparse.Namespace) -> None:
     import threem
 
     rows = [row for row in read(args.voices / "captions.jsonl") if row["split"] == args.split]
-    noted = {row["image"]: row for row in rows if row["note"]}
-    images = sorted(noted)[: args.photos]
+    images = sorted({row["image"] for row in rows})[: args.photos]
     captioner, records = threem.Captioner.load(args.model), read(args.captions)
     system = Path(args.model).name
 
     def add(group: str | None, own: list[str], **asked: Any) -> None:
         for caption in captioner.caption_many([args.voices / image for image in own], **asked):
             image = own[caption.index]
-            note = noted[image]["note"] if group == "with a note" else ""
             about = {"system": system, "group": group or caption.style, "image": image, "style": caption.style}
-            records.append(about | {"note": note, "caption": caption.text})
+            records.append(about | {"caption": caption.text})
 
     add(None, images, styles=[style for style in STYLES if style in captioner.styles])
     if "detailed" in captioner.styles:
         voices = UNSEEN_VOICES[args.split].split(", ")
         for at, voice in enumerate(voices):
             add("unseen voices", images[at :: len(voices)], voices=[voice])
-        for style in sorted({noted[image]["style"] for image in images}):
-            own = [image for image in images if noted[image]["style"] == style]
-            add("with a note", own, voices=[style], notes={image: noted[image]["note"] for image in own})
     save(args.captions, records)
 
 
@@ -90,7 +81,7 @@ def sheets(args: argparse.Namespace) -> None:
     for image in images:
         for row in rng.sample([row for row in own if row["image"] == image], WRITTEN_A_PHOTO):
             about = {"system": WRITTEN, "group": row["style"], "image": image, "style": row["style"]}
-            records.append(about | {"note": "", "caption": row["caption"]})
+            records.append(about | {"caption": row["caption"]})
     rng.shuffle(records)
     records.sort(key=lambda record: record["image"])
     save(args.captions, records)
@@ -104,8 +95,7 @@ def sheets(args: argparse.Namespace) -> None:
         lines = [f"\nPhoto: {args.sheets / f'{at}.png'}"]
         for number, record in enumerate(records):
             if record["image"] == image:
-                note = f"; note: {record['note']}" if record["note"] else ""
-                lines.append(f"{number} [{record['style']}{note}] {record['caption']}")
+                lines.append(f"{number} [{record['style']}] {record['caption']}")
         texts[at % args.readers] += "\n".join(lines) + "\n"
     for reader, text in enumerate(texts):
         write_file(args.sheets / f"sheet-{reader}.txt", text)
@@ -127,30 +117,15 @@ def table(args: argparse.Namespace) -> None:
             groups[WRITTEN, "all"].append(record)
             continue
         groups[record["system"], record["group"]].append(record)
-        if record["group"] in FOUR:
-            groups[record["system"], "its voices together"].append(record)
-    print("| system | asked for | true, % | in voice, % | postable | %, with its 95% interval | same three words, % |")
-    print("|---|---|---|---|---|---|---|")
+    print("| system | asked for | true, % | in voice, % | postable | %, with its 95% interval |")
+    print("|---|---|---|---|---|---|")
     for (system, group), records in sorted(groups.items()):
         true, in_voice, postable = (sum(record[key] for record in records) for key in QUESTIONS)
         count = len(records)
         low, high = binomtest(postable, count).proportion_ci(method="wilson")
         share = f"{100 * postable / count:.0f} [{100 * low:.0f}, {100 * high:.0f}]"
         cells = [f"{100 * true / count:.0f}", f"{100 * in_voice / count:.0f}", f"{postable} of {count}", share]
-        print(f"| {system} | {group} | {' | '.join(cells)} | {commonest_end(records):.0f} |")
-    for (system, group), records in groups.items():
-        if group == "with a note":
-            exact = sum(not wrong_names(record["caption"], record["note"]) for record in records)
-            print(f"\n{system} has every name of the note exactly and once in {exact} of {len(records)}.")
-
-
-def commonest_end(records: list[Record]) -> float:
-    """The per cent of the captions that share the commonest opening or ending of three words."""
-    counts = Counter[tuple[str, ...]]()
-    for record in records:
-        words = plain_words(record["caption"])
-        counts.update([("opening", *words[:3]), ("ending", *words[-3:])])
-    return 100 * max(counts.values()) / len(records)
+        print(f"| {system} | {group} | {' | '.join(cells)} |")
 
 
 def main() -> None:
