@@ -14,6 +14,7 @@ from serving import served
 from toy import COLOURS
 
 import threem
+from threem.hosts import is_public
 from threem.serving.batcher import Batcher
 from threem.writers.sources import find_source
 
@@ -182,6 +183,21 @@ def test_no_other_services_key_is_sent(ask, server, monkeypatch):
         monkeypatch.setenv(name, KEY)
     ask()
     assert KEY not in str(server.asked[0].headers)
+
+
+def test_another_services_headers_are_not_sent_and_do_not_replace_the_key(ask, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Authorization: Bearer {KEY}\nX-Gateway-Key: {KEY}")
+    monkeypatch.setenv("THREEM_API_KEY", "ours")
+    ask()
+    assert KEY not in str(server.asked[0].headers)
+    assert server.asked[0].headers["Authorization"] == "Bearer ours"
+
+
+def test_nothing_goes_in_clear_to_the_open_internet(ask, server, monkeypatch):
+    assert [is_public(host) for host in ("1.2.3.4", "192.168.1.9", "100.64.0.1", "::1")] == [True, False, False, False]
+    monkeypatch.setattr("threem.writers.chat.endpoint.is_public", lambda host: True)
+    assert ask().status == 2
+    assert not server.asked
 
 
 def test_sampling_follows_the_seed(ask, server):

@@ -2,6 +2,8 @@
 
 import errno
 import os
+import subprocess
+import sys
 
 import pytest
 from chat_server import says
@@ -202,3 +204,13 @@ def test_the_place_and_the_date_are_a_note_only_on_request(tag, photo, server):
 def test_a_model_without_titles_names_one_that_has_them(run, photo):
     done = run("tag", photo, "-m", "flickrstyle-3m")
     assert (done.status, "everyday" in done.err) == (2, True)
+
+
+def test_a_closed_pipe_is_not_called_done(photo, server):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "threem", "tag", photo, *server.flags]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert done.returncode == 1
+    assert "Run the same command" in done.stderr

@@ -29,6 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
     except BrokenPipeError:  # as in `threem data DATA --format jsonl | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if function in ("tag", "alt"):  # their work is not their output, and it has stopped part-way
+            say("error: The output was closed before the work was done. Run the same command to go on.")
+            return FAILED
         return DONE
     except (ThreemError, OSError) as error:
         say(f"error: {error}" + (_how_to_resume(args) if isinstance(error, ServerError) else ""))

@@ -14,10 +14,11 @@ import openai
 
 from threem.config import DecodingConfig
 from threem.errors import ConfigError, ModelError, ServerError
-from threem.hosts import is_loopback
+from threem.hosts import is_loopback, is_public
 from threem.writers.chat.base import ChatWriter, Message, Reply
 
 KEY_VARIABLE = "THREEM_API_KEY"
+OWN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-type", "content-length", "user-agent"}
 IN_FLIGHT = 4
 RETRIES = 3  # by the client, which backs off and heeds Retry-After
 TIMEOUT = openai.Timeout(300, connect=5)  # seconds. A server may load the model for the first request
@@ -34,18 +35,30 @@ class EndpointWriter(ChatWriter):
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise ConfigError(f"{KEY_VARIABLE} travels in a header, so it must be one line of ASCII.")
+        parts = urlsplit(url)
+        if parts.scheme == "http" and is_public(parts.hostname or ""):
+            raise ConfigError(
+                f"{url} is on the open internet, where photos and keys would travel in clear. Use https://."
+            )
         self._refused_fields: set[str] = set()
         self._client = openai.OpenAI(
             base_url=url,
             api_key=self._key or "none",  # or the client would send OPENAI_API_KEY to this server
-            default_headers={"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit},  # type: ignore[dict-item]
             max_retries=RETRIES,
             timeout=TIMEOUT,
             # A photo that is meant for this machine goes through no proxy, and follows no redirect.
             http_client=openai.DefaultHttpxClient(
-                trust_env=not is_loopback(urlsplit(url).hostname), follow_redirects=False
+                trust_env=not is_loopback(parts.hostname),
+                follow_redirects=False,
+                event_hooks={"request": [self._keep_only_own_headers]},
             ),
         )
+
+    def _keep_only_own_headers(self, request: Any) -> None:
+        """The client adds headers from variables such as OPENAI_CUSTOM_HEADERS, which are meant for another server."""
+        for name in {name.lower() for name in request.headers} - OWN_HEADERS:
+            del request.headers[name]
+        request.headers["Authorization"] = f"Bearer {self._key or 'none'}"
 
     def complete(self, messages: Sequence[Message], options: DecodingConfig) -> list[Reply]:
         pool = ThreadPoolExecutor(IN_FLIGHT)
