@@ -7,7 +7,6 @@ table   prints each share with its count and interval
 """
 
 import argparse
-import gzip
 import json
 import random
 import subprocess
@@ -15,22 +14,17 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-from PIL import Image
-from scipy.stats import binomtest
+from judging import Record, copy_for_readers, interval, parser_of, read, save
 
 from threem.album import Album
 from threem.files import write_file
 from threem.store.manifest import LIBRARY_VOICES
 
-Record = dict[str, Any]
-
 ALBUMS = Path(__file__).parents[1] / "results" / "everyday" / "albums.json"
 QUESTIONS = ("true", "in_voice", "particular", "postable")
 OURS = "everyday"
 LARGE = "a large model"  # as a system: the data's own captions, which were written with the photo in view
-SHORTEST_SIDE = 400
 INSTRUCTIONS = """Look at each photo, then answer four questions of each caption below it, yes or no.
 
 1. True: nothing in it contradicts the photo, or claims a thing or an act that is plainly not there. Figures of speech
@@ -45,16 +39,6 @@ INSTRUCTIONS = """Look at each photo, then answer four questions of each caption
 Answer with one line for each caption: its number, a space, and four letters y or n. After any n, add a few words that
 say why, as in "17 nyyn no sofa here".
 """
-
-
-def read(path: Path) -> list[Record]:
-    content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    return [json.loads(line) for line in content.splitlines()]
-
-
-def save(path: Path, records: list[Record]) -> None:
-    content = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
-    write_file(path, gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
 
 
 def write(args: argparse.Namespace) -> None:
@@ -90,9 +74,7 @@ def sheets(args: argparse.Namespace) -> None:
     args.sheets.mkdir(parents=True, exist_ok=True)
     texts = [INSTRUCTIONS] * args.count
     for at, image in enumerate(images):
-        photo = Image.open(args.data / image).convert("RGB")
-        scale = max(1, SHORTEST_SIDE / min(photo.size))
-        photo.resize((round(photo.width * scale), round(photo.height * scale))).save(args.sheets / f"{at}.png")
+        copy_for_readers(args.data / image, args.sheets / f"{at}.png")
         lines = [f"{one['number']} [{one['style']}] {one['caption']}" for one in records if one["image"] == image]
         for reader in range(args.readers):
             sheet = (at * args.count // len(images) + reader * args.count // args.readers) % args.count
@@ -132,22 +114,19 @@ def table(args: argparse.Namespace) -> None:
         shares = [fmean(answer[question] for _, answer in pairs) for question in QUESTIONS]
         shares.append(fmean(record["echo"] for record in group))
         share = fmean(is_keeper(*pair) for pair in pairs)
-        low, high = binomtest(round(share * len(group)), len(group)).proportion_ci(method="wilson")
         cells = [*(f"{100 * one:.1f}" for one in shares), f"{share * len(group):g} of {len(group)}"]
-        print(f"| {name} | {' | '.join(cells)} | {100 * share:.1f} [{100 * low:.0f}, {100 * high:.0f}] |")
+        bounds = interval(round(share * len(group)), len(group))
+        print(f"| {name} | {' | '.join(cells)} | {100 * share:.1f} {bounds} |")
     agreed = fmean(len({is_keeper(record, answer) for answer in record["labels"]}) == 1 for record in ours)
     print(f"\nThe readers agree on whether {100 * agreed:.0f}% are keepers.")
 
 
 def main() -> None:
     steps = {step.__name__: step for step in (write, sheets, label, table)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("step", choices=steps)
-    parser.add_argument("captions", type=Path, metavar="CAPTIONS", help="a JSON Lines file, which may end in .gz")
+    parser = parser_of(__doc__, steps)
     parser.add_argument("--data", type=Path, help="the folder that holds voices/ and everyday_photos/")
     parser.add_argument("--set", default="validation-1", help="which albums of results/everyday/albums.json")
     parser.add_argument("--styles", nargs="+", default=LIBRARY_VOICES)
-    parser.add_argument("--sheets", type=Path, help="the folder of the sheets, and of the readers' answers-N.txt")
     parser.add_argument("--count", type=int, default=8, help="of sheets")
     parser.add_argument("--readers", type=int, default=2, help="of each caption")
     args = parser.parse_args()

@@ -7,18 +7,15 @@ table   prints each share with its count and interval
 """
 
 import argparse
-import json
 import random
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-from scipy.stats import binomtest
+import judging
+from judging import Record, copy_for_readers, interval, parser_of, save
 
 from threem.files import write_file
-
-Record = dict[str, Any]
 
 STYLES = ["factual", "title", "keywords", "detailed"]
 UNSEEN_VOICES = {  # no training caption is in these
@@ -30,7 +27,6 @@ UNSEEN_VOICES = {  # no training caption is in these
 QUESTIONS = ("true", "in_voice", "postable")
 WRITTEN = "written"  # as a system: the set's own captions
 WRITTEN_A_PHOTO = 2
-SHORTEST_SIDE = 400
 INSTRUCTIONS = """Look at each photo, then answer three questions of each caption below it, yes or no.
 
 - True: nothing in it contradicts the photo, and it is about this photo. Figures of speech are allowed.
@@ -44,11 +40,7 @@ Answer with one line for each caption: its number, a space, and three letters y 
 
 
 def read(path: Path) -> list[Record]:
-    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()] if path.exists() else []
-
-
-def save(path: Path, records: list[Record]) -> None:
-    write_file(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
+    return judging.read(path) if path.exists() else []
 
 
 def write(args: argparse.Namespace) -> None:
@@ -89,9 +81,7 @@ def sheets(args: argparse.Namespace) -> None:
     args.sheets.mkdir(parents=True, exist_ok=True)
     texts = [INSTRUCTIONS] * args.readers
     for at, image in enumerate(images):
-        photo = Image.open(args.voices / image).convert("RGB")
-        scale = max(1, SHORTEST_SIDE / min(photo.size))
-        photo.resize((round(photo.width * scale), round(photo.height * scale))).save(args.sheets / f"{at}.png")
+        copy_for_readers(args.voices / image, args.sheets / f"{at}.png")
         lines = [f"\nPhoto: {args.sheets / f'{at}.png'}"]
         for number, record in enumerate(records):
             if record["image"] == image:
@@ -122,22 +112,18 @@ def table(args: argparse.Namespace) -> None:
     for (system, group), records in sorted(groups.items()):
         true, in_voice, postable = (sum(record[key] for record in records) for key in QUESTIONS)
         count = len(records)
-        low, high = binomtest(postable, count).proportion_ci(method="wilson")
-        share = f"{100 * postable / count:.0f} [{100 * low:.0f}, {100 * high:.0f}]"
+        share = f"{100 * postable / count:.0f} {interval(postable, count)}"
         cells = [f"{100 * true / count:.0f}", f"{100 * in_voice / count:.0f}", f"{postable} of {count}", share]
         print(f"| {system} | {group} | {' | '.join(cells)} |")
 
 
 def main() -> None:
     steps = {step.__name__: step for step in (write, sheets, label, table)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("step", choices=steps)
-    parser.add_argument("captions", type=Path, metavar="CAPTIONS", help="a JSON Lines file")
+    parser = parser_of(__doc__, steps)
     parser.add_argument("--voices", type=Path, help="the set's folder, with captions.jsonl and images/")
     parser.add_argument("--model", default="everyday")
     parser.add_argument("--split", choices=UNSEEN_VOICES, default="val")
     parser.add_argument("--photos", type=int, help="only so many of the split")
-    parser.add_argument("--sheets", type=Path, help="the folder of the sheets, and of the readers' answers-N.txt")
     parser.add_argument("--readers", type=int, default=6)
     args = parser.parse_args()
     steps[args.step](args)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 ECHO_WORDS = 5  # a caption that shares a run of so many words with an earlier one is an echo of it
 
-_WORD = re.compile(r"\w+(?:['’]\w+)*")
+_WORD = re.compile(r"\w+(?:'\w+)*")
 
 
 class Album:

@@ -23,8 +23,6 @@ from threem.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-BATCH = {"cpu": 16, "cuda": 64}  # photos; enough rows to keep the describer's language model busy
-
 Decoded = Mapping[str, Image.Image]  # photos that are decoded already, by their digests
 
 
@@ -58,17 +56,13 @@ class Extractor:
         self._runtime = runtime
         self._lock = threading.Lock()  # one set of networks, however many threads ask
         self._can_store = True
-        self.batch = self.batch_size(runtime)
+        self.batch = runtime.photo_batch
 
         common = {"loader": LOADER_VERSION, "precision": runtime.precision}
         of_describer = {"describer", "describer_revision"}
         self._visual = cache("backbone", common | features.model_dump(exclude=of_describer))
         self._tokens = cache("tokens", common | features.model_dump(include=of_describer))
         self._dense = cache("dense", common | features.model_dump(include=of_describer) | dense_captions.RECIPE)
-
-    @staticmethod
-    def batch_size(runtime: Runtime) -> int:
-        return BATCH.get(runtime.device.type, BATCH["cpu"])
 
     def load(self) -> None:
         """Load the networks now, and not for the first photo."""

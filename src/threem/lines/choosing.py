@@ -94,9 +94,10 @@ class LineChooser:
         for tier in solemn or self._tiers(view, request.note):
             scored = []
             for match in tier:
+                merit = _merit(match)
                 spare = match.scene.spare_lines(voice)
                 for line in match.scene.lines(voice):
-                    score = _merit(match) - SPARE_COST * (line in spare) + _preference(line, view) / 100
+                    score = merit - SPARE_COST * (line in spare) + _preference(line, view) / 100
                     if push:
                         score += push * markedness(self._library, line, voice)
                     if rng:  # the Gumbel trick: sorting by this draws in proportion to exp(score / temperature)

@@ -38,6 +38,11 @@ class Runtime:
     def dtype(self) -> torch.dtype:
         return PRECISIONS[self.precision]
 
+    @property
+    def photo_batch(self) -> int:
+        """Photos to encode at once: enough rows to keep the describer's language model busy."""
+        return 64 if self.device.type == "cuda" else 16
+
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, self.dtype) if self.precision == "bf16" else nullcontext()
 

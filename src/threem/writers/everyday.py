@@ -27,8 +27,6 @@ from threem.writers.capabilities import Capabilities
 if TYPE_CHECKING:
     from threem.writers.local.base import LocalWriter
 
-BATCH = {"cpu": 16, "cuda": 64}  # photos
-
 Drafts = list[Draft] | PhotoError
 
 
@@ -38,7 +36,7 @@ class EverydayWriter(Writer):
     def __init__(self, folder: Path, manifest: Manifest, runtime: Runtime, cache: CacheFactory) -> None:
         self.capabilities = Capabilities.of(manifest)
         self.default_decoding = manifest.config.decoding
-        self.batch_size = BATCH.get(runtime.device.type, BATCH["cpu"])
+        self.batch_size = runtime.photo_batch
         self._folder = folder
         self._chosen_styles = manifest.chosen_styles
         self._runtime = runtime

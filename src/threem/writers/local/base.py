@@ -26,7 +26,7 @@ class LocalWriter(Writer):
         self.runtime = runtime
         self.capabilities = Capabilities.of(model.manifest)
         self.default_decoding = model.manifest.config.decoding
-        self.batch_size = Extractor.batch_size(runtime)
+        self.batch_size = runtime.photo_batch
         self._cache = cache
 
     @cached_property
